@@ -1,0 +1,75 @@
+package protocol
+
+// Version is the ACP version that the daemon speaks.
+const Version = 1
+
+// InitializeRequest is the params of initialize.
+type InitializeRequest struct {
+	ProtocolVersion    Raw              `json:"protocolVersion,omitzero"` // some clients send a string
+	ClientCapabilities Raw              `json:"clientCapabilities,omitzero"`
+	ClientInfo         *Implementation  `json:"clientInfo,omitzero"`
+	Meta               Meta[WindowMeta] `json:"_meta,omitzero"`
+}
+
+// Implementation names a client or a server.
+type Implementation struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+}
+
+// WindowMeta is what the `acp` command brings for the sessions of its window.
+type WindowMeta struct {
+	WindowID  string     `json:"windowId,omitzero"` // stays the same across reconnections
+	Env       []string   `json:"env,omitzero"`
+	Workspace string     `json:"workspace,omitzero"`
+	Agent     AgentFlags `json:"agent,omitzero"`
+}
+
+// AgentFlags picks a configured agent or describes a new one.
+type AgentFlags struct {
+	Name        string   `json:"name,omitzero"`
+	Description string   `json:"description,omitzero"`
+	Model       string   `json:"model,omitzero"`
+	Skills      []string `json:"skills,omitzero"`
+	Memory      []string `json:"memory,omitzero"`
+}
+
+// Health is the body of GET /health.
+type Health struct {
+	Status  string        `json:"status"` // ok, starting, down or draining
+	Version string        `json:"version"`
+	Agents  []AgentHealth `json:"agents"`
+}
+
+// AgentHealth is one agent's state. Detail may hold paths, so the open /health leaves it out.
+type AgentHealth struct {
+	Name   string `json:"name"`
+	State  string `json:"state"`
+	Detail string `json:"detail,omitzero"`
+}
+
+// The daemon's own methods. ACP reserves names that start with an underscore for extensions.
+const (
+	MethodStatus = "_hermes-acpd/status"
+	MethodStop   = "_hermes-acpd/stop"
+)
+
+// Status is the result of MethodStatus.
+type Status struct {
+	Health
+	PID           int      `json:"pid"`
+	URL           string   `json:"url"`
+	Build         string   `json:"build"`    // differs between two binaries, even of one version
+	OnDemand      bool     `json:"onDemand"` // an editor started it
+	UptimeSeconds int64    `json:"uptimeSeconds"`
+	DefaultAgent  string   `json:"defaultAgent"`
+	Connections   int      `json:"connections"`
+	Sessions      int      `json:"sessions"`
+	Turns         int      `json:"turns"`
+	Workspaces    []string `json:"workspaces"`
+}
+
+// StopRequest is the params of MethodStop.
+type StopRequest struct {
+	WhenIdle bool `json:"whenIdle,omitzero"` // wait until no turn runs, as an upgrade does
+}

@@ -1,0 +1,32 @@
+// Package protocol holds the wire types: ACP v1, the actions and errors.
+package protocol
+
+import (
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Raw is JSON that is passed on as it came.
+type Raw = jsontext.Value
+
+// Namespace is the daemon's key in any `_meta` object.
+const Namespace = "hermes-acpd"
+
+// Marshal encodes v. A nil slice becomes [], and invalid UTF-8 becomes U+FFFD.
+func Marshal(v any) ([]byte, error) {
+	return json.Marshal(v, jsontext.AllowInvalidUTF8(true))
+}
+
+// MustMarshal encodes a value whose type cannot fail to encode.
+func MustMarshal(v any) Raw {
+	data, err := Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+// Unmarshal decodes data. It accepts lone surrogates, which JavaScript clients send.
+func Unmarshal(data []byte, v any) error {
+	return json.Unmarshal(data, v, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+}

@@ -1,0 +1,47 @@
+package protocol
+
+// The requests that the daemon sends to an editor.
+const (
+	MethodPermission = "session/request_permission"
+	MethodReadFile   = "fs/read_text_file"
+	MethodWriteFile  = "fs/write_text_file"
+)
+
+// The kinds of PermissionOption.
+const (
+	AllowOnce    = "allow_once"
+	AllowAlways  = "allow_always"
+	RejectOnce   = "reject_once"
+	RejectAlways = "reject_always"
+)
+
+// PermissionRequest is the params of session/request_permission.
+type PermissionRequest struct {
+	SessionID string             `json:"sessionId"`
+	ToolCall  ToolCard           `json:"toolCall"`
+	Options   []PermissionOption `json:"options"`
+}
+
+// PermissionOption is one button of an approval dialog.
+type PermissionOption struct {
+	ID   string `json:"optionId"`
+	Name string `json:"name"`
+	Kind string `json:"kind"`
+}
+
+// PermissionResult is the user's answer.
+type PermissionResult struct {
+	Outcome PermissionOutcome    `json:"outcome"`
+	Meta    Meta[PermissionMeta] `json:"_meta,omitzero"`
+}
+
+// PermissionOutcome is "selected", with an option, or "cancelled".
+type PermissionOutcome struct {
+	Outcome  string `json:"outcome"`
+	OptionID string `json:"optionId,omitzero"`
+}
+
+// PermissionMeta holds the daemon's extras to PermissionResult.
+type PermissionMeta struct {
+	EditedInput Raw `json:"editedInput,omitzero"` // the tool runs with these arguments instead
+}
