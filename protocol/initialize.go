@@ -50,8 +50,12 @@ type AgentHealth struct {
 
 // The daemon's own methods. ACP reserves names that start with an underscore for extensions.
 const (
-	MethodStatus = "_hermes-acpd/status"
-	MethodStop   = "_hermes-acpd/stop"
+	MethodStatus    = "_hermes-acpd/status"
+	MethodStop      = "_hermes-acpd/stop"
+	MethodApprovals = "_hermes-acpd/approvals/list"
+	MethodRevoke    = "_hermes-acpd/approvals/revoke"
+	// MethodSync goes to an editor amid a burst of updates. Any answer, an error too, asks for more.
+	MethodSync = "_hermes-acpd/sync"
 )
 
 // Status is the result of MethodStatus.

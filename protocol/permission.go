@@ -45,3 +45,15 @@ type PermissionOutcome struct {
 type PermissionMeta struct {
 	EditedInput Raw `json:"editedInput,omitzero"` // the tool runs with these arguments instead
 }
+
+// Approval is something that the user has allowed for good in a workspace.
+type Approval struct {
+	Workspace string `json:"workspace"`
+	Rule      string `json:"rule"`
+	GrantedAt string `json:"grantedAt,omitzero"`
+}
+
+// ApprovalList is the result of MethodApprovals.
+type ApprovalList struct {
+	Approvals []Approval `json:"approvals"`
+}

@@ -63,6 +63,7 @@ type OpenRequest struct {
 // OpenMeta holds the daemon's extras to OpenRequest.
 type OpenMeta struct {
 	Agent string `json:"agent,omitzero"` // session/new: which agent
+	Watch bool   `json:"watch,omitzero"` // session/load: only to read: start no agent, and send no requests
 	After *int64 `json:"after,omitzero"` // session/resume: first send what follows this Cursor
 }
 

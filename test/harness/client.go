@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
 	"slices"
@@ -83,6 +84,7 @@ func Lines(t testing.TB, r io.Reader, w io.Writer, closer func()) *Client {
 func newClient(t testing.TB, read func() ([]byte, error), write func([]byte) error, closer func()) *Client {
 	c := &Client{T: t, Close: sync.OnceFunc(closer), write: write, pending: map[int]Pending{}, handlers: map[string]func(gjson.Result) any{}}
 	t.Cleanup(c.Close)
+	c.Handle(protocol.MethodSync, func(gjson.Result) any { return errors.New("method not found") })
 	go c.receive(read)
 	return c
 }

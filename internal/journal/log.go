@@ -1,0 +1,305 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	flushDelay = 25 * time.Millisecond
+	// tailBytes is how much may wait in memory before Append itself waits for the disk.
+	tailBytes = 2 << 20
+	// crashGap is more entries than a tail can hold.
+	crashGap = 1 << 24
+)
+
+// Log is one session's entries: the stored ones, and a tail that is on its way to the disk.
+type Log struct {
+	journal *Journal
+	session string
+
+	appending sync.Mutex // held through a Commit, so that nothing overtakes its entries
+
+	mu       sync.Mutex
+	stored   int64 // the last entry on disk
+	last     int64 // the last entry that readers can see
+	next     int64
+	tail     []Entry
+	size     int    // of the tail
+	turns    []Turn // kept after a failed commit
+	failure  error  // of the last flush
+	watchers []chan<- struct{}
+}
+
+// Change is stored whole or not at all.
+type Change struct {
+	Entries []Entry // the log numbers them
+	Turns   []Turn
+	Header  *Header
+}
+
+// Append adds an entry, which readers see at once and which is stored a moment later.
+// It fails while the journal cannot be written.
+func (l *Log) Append(kind Kind, data []byte) error {
+	l.appending.Lock()
+	defer l.appending.Unlock()
+	l.mu.Lock()
+	failure := l.failure
+	if failure == nil {
+		l.keepLocked(Entry{Kind: kind, Data: data})
+	}
+	full := l.size > tailBytes
+	l.mu.Unlock()
+	if failure == nil && full {
+		return l.journal.flush()
+	}
+	return failure
+}
+
+// Keep holds a change that Commit could not store. Readers see it, and the next write stores it.
+func (l *Log) Keep(change Change) {
+	l.appending.Lock()
+	defer l.appending.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.turns = append(l.turns, change.Turns...)
+	for _, entry := range change.Entries {
+		l.keepLocked(entry)
+	}
+}
+
+func (l *Log) keepLocked(entry Entry) {
+	if len(l.tail) == 0 {
+		l.journal.schedule(l)
+	}
+	entry.Seq = l.next
+	l.tail = append(l.tail, entry)
+	l.size += len(entry.Data)
+	l.advanceLocked(entry.Seq)
+}
+
+func (l *Log) advanceLocked(last int64) {
+	l.last, l.next = last, last+1
+	for _, watcher := range l.watchers {
+		select {
+		case watcher <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Commit stores the tail and the change. Readers see the change only once it is on disk.
+func (l *Log) Commit(change Change) error {
+	l.appending.Lock()
+	defer l.appending.Unlock()
+	l.journal.writing.Lock()
+	defer l.journal.writing.Unlock()
+	pending := l.pending(change)
+	err := l.journal.transact(pending.write)
+	pending.settle(err)
+	return err
+}
+
+// SkipLost leaves out the numbers that a crashed daemon may have shown to windows but not stored.
+func (l *Log) SkipLost() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.next += crashGap
+}
+
+// Last is the number of the newest entry.
+func (l *Log) Last() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.last
+}
+
+// Watch signals wake, without blocking, after each new entry, until stop is called.
+func (l *Log) Watch(wake chan<- struct{}) (stop func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.watchers = append(l.watchers, wake)
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.watchers = slices.DeleteFunc(l.watchers, func(w chan<- struct{}) bool { return w == wake })
+	}
+}
+
+// Read returns some of the entries that follow after: none only if there are no more.
+// The caller must not change them.
+func (l *Log) Read(ctx context.Context, after int64) ([]Entry, error) {
+	l.mu.Lock()
+	stored, tail := l.stored, l.tail
+	l.mu.Unlock()
+	if after >= stored {
+		return following(tail, after), nil
+	}
+	entries, err := l.readStored(ctx, after, stored)
+	return following(entries, after), l.journal.explain(err)
+}
+
+func (l *Log) readStored(ctx context.Context, after, upTo int64) (entries []Entry, err error) {
+	rows, err := l.journal.db.QueryContext(ctx,
+		"SELECT first_seq, checksum, entries FROM batches WHERE session = ? AND last_seq > ? AND last_seq <= ? ORDER BY last_seq",
+		l.session, after, upTo)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for total := 0; total < batchBytes && rows.Next(); {
+		batch, size, err := scanBatch(rows)
+		if err != nil {
+			return nil, err
+		}
+		entries, total = append(entries, batch...), total+size
+	}
+	if err := rows.Err(); err != nil || len(entries) > 0 {
+		return entries, err
+	}
+	return nil, errDamaged
+}
+
+func following(entries []Entry, after int64) []Entry {
+	i, _ := slices.BinarySearchFunc(entries, after+1, func(e Entry, seq int64) int { return cmp.Compare(e.Seq, seq) })
+	return entries[i:]
+}
+
+// Range yields the entries that follow after, up to and including upTo.
+func (l *Log) Range(ctx context.Context, after, upTo int64) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for after < upTo {
+			entries, err := l.Read(ctx, after)
+			if err != nil {
+				yield(Entry{}, err)
+			}
+			if len(entries) == 0 {
+				return
+			}
+			for _, entry := range entries {
+				if entry.Seq > upTo || !yield(entry, nil) {
+					return
+				}
+				after = entry.Seq
+			}
+		}
+	}
+}
+
+// Flush stores the tail now.
+func (l *Log) Flush() error {
+	l.mu.Lock()
+	clean := len(l.tail) == 0 && len(l.turns) == 0
+	l.mu.Unlock()
+	if clean {
+		return nil
+	}
+	return l.Commit(Change{})
+}
+
+// pendingWrite is a log's part of a transaction. It exists only under Journal.writing.
+type pendingWrite struct {
+	log    *Log
+	tail   []Entry
+	size   int
+	turns  []Turn
+	change Change
+}
+
+func (l *Log) pending(change Change) pendingWrite {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := range change.Entries {
+		change.Entries[i].Seq = l.next + int64(i)
+	}
+	return pendingWrite{l, l.tail, l.size, l.turns, change}
+}
+
+func (p pendingWrite) write(tx *sql.Tx) error {
+	session := p.log.session
+	if err := insertBatches(tx, session, append(slices.Clip(p.tail), p.change.Entries...)); err != nil {
+		return err
+	}
+	for _, turn := range slices.Concat(p.turns, p.change.Turns) {
+		if err := putTurn(tx, session, turn); err != nil {
+			return err
+		}
+	}
+	if p.change.Header != nil {
+		return putHeader(tx, *p.change.Header)
+	}
+	return nil
+}
+
+func (p pendingWrite) settle(err error) {
+	l := p.log
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failure = err; err != nil {
+		return
+	}
+	if len(p.tail) > 0 {
+		l.stored = p.tail[len(p.tail)-1].Seq
+	}
+	if added := p.change.Entries; len(added) > 0 {
+		l.stored = added[len(added)-1].Seq
+		l.advanceLocked(l.stored)
+	}
+	l.tail = append([]Entry(nil), l.tail[len(p.tail):]...)
+	l.size -= p.size
+	l.turns = l.turns[len(p.turns):]
+	if len(l.tail) > 0 {
+		l.journal.schedule(l)
+	}
+}
+
+// schedule has the log's tail stored with the next flush.
+func (j *Journal) schedule(l *Log) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.dirty[l] = struct{}{}
+	if j.timer == nil {
+		j.timer = time.AfterFunc(flushDelay, func() { _ = j.flush() }) // each log keeps the failure
+	}
+}
+
+// flush stores every tail in one transaction, so that many streams cost one sync.
+func (j *Journal) flush() error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	j.mu.Lock()
+	dirty := j.dirty
+	j.dirty = map[*Log]struct{}{}
+	if j.timer != nil {
+		j.timer.Stop()
+		j.timer = nil
+	}
+	j.mu.Unlock()
+
+	var writes []pendingWrite
+	for l := range dirty {
+		if p := l.pending(Change{}); len(p.tail) > 0 {
+			writes = append(writes, p)
+		}
+	}
+	if len(writes) == 0 {
+		return nil
+	}
+	err := j.transact(func(tx *sql.Tx) error {
+		for _, p := range writes {
+			if err := p.write(tx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	for _, p := range writes {
+		p.settle(err)
+	}
+	return err
+}
