@@ -10,12 +10,14 @@ import (
 	"hermes-acpd/protocol"
 )
 
-// Config is every setting of the daemon.
+// Config is every setting of the daemon. In the file, ${VAR} and ~ are expanded in every value
+// but those tagged expand:"no".
 type Config struct {
 	Server       Server              `yaml:"server"`
 	Log          Log                 `yaml:"log"`
 	Limits       Limits              `yaml:"limits"`
 	Sandbox      Sandbox             `yaml:"sandbox"`
+	Database     Database            `yaml:"database"`
 	Hermes       *Hermes             `yaml:"hermes"` // nil unless the file, a flag or the environment describes it
 	Providers    map[string]Provider `yaml:"providers"`
 	DefaultAgent string              `yaml:"defaultAgent"`
@@ -32,6 +34,9 @@ type Config struct {
 	RemoteURL string   `yaml:"-"` // the daemon that commands use, when it is on another machine
 	Env       []string `yaml:"-"` // the process environment over .env, less the daemon's token
 	Sources   []string `yaml:"-"` // the files that were read
+
+	// HermesFromEnv says that only HERMES_AGENT_BASE_URL describes Hermes, neither the file nor a flag.
+	HermesFromEnv bool `yaml:"-"`
 }
 
 // Server says where the daemon listens and who gets in.
@@ -41,6 +46,18 @@ type Server struct {
 	AllowedOrigins []string `yaml:"allowedOrigins"`
 	AllowedHosts   []string `yaml:"allowedHosts"`
 	TrustedPeers   []string `yaml:"trustedPeers"` // addresses or CIDR ranges that need no token
+	TLS            TLS      `yaml:"tls"`
+}
+
+// TLS names a certificate and its key. Validate refuses them: the daemon does not serve TLS yet.
+type TLS struct {
+	Cert string `yaml:"cert"`
+	Key  string `yaml:"key"`
+}
+
+// Database says where sessions are stored. Validate refuses a URL: only SQLite is supported yet.
+type Database struct {
+	URL string `yaml:"url"`
 }
 
 // Log says how much is logged.
@@ -76,14 +93,14 @@ type Provider struct {
 	API           string `yaml:"api"` // openai, anthropic, llama.cpp, ollama, mistral or deepseek
 	BaseURL       string `yaml:"baseUrl"`
 	APIKey        string `yaml:"apiKey"`
-	FIMTemplate   string `yaml:"fimTemplate"`   // a raw prompt with {prefix} and {suffix}
-	ContextTokens int    `yaml:"contextTokens"` // where the server does not tell
+	FIMTemplate   string `yaml:"fimTemplate" expand:"no"` // a raw prompt with {prefix} and {suffix}
+	ContextTokens int    `yaml:"contextTokens"`           // where the server does not tell
 }
 
 // Agent is an ACP agent on stdio if it has a Command, else the built-in agent.
 type Agent struct {
 	Name        string `yaml:"name"`
-	Description string `yaml:"description"`
+	Description string `yaml:"description" expand:"no"`
 
 	Command         string            `yaml:"command"`
 	Args            []string          `yaml:"args"`
@@ -113,7 +130,7 @@ type SessionDefaults struct {
 
 // Profile shapes an agent's prompts and approvals. Relative paths start at the workspace.
 type Profile struct {
-	SystemPrompt string               `yaml:"systemPrompt"`
+	SystemPrompt string               `yaml:"systemPrompt" expand:"no"`
 	Skills       []string             `yaml:"skills"`
 	Memory       []string             `yaml:"memory"`
 	Commands     []Command            `yaml:"commands"`
@@ -123,14 +140,14 @@ type Profile struct {
 // Command is a slash command. Prompt is a template that gets {{.input}}.
 type Command struct {
 	Name        string       `yaml:"name"`
-	Description string       `yaml:"description"`
+	Description string       `yaml:"description" expand:"no"`
 	Input       CommandInput `yaml:"input"`
-	Prompt      string       `yaml:"prompt"`
+	Prompt      string       `yaml:"prompt" expand:"no"`
 }
 
 // CommandInput describes the text that follows a command.
 type CommandInput struct {
-	Hint string `yaml:"hint"`
+	Hint string `yaml:"hint" expand:"no"`
 }
 
 // Interrupt says whether a tool asks first. The file gives true, false or the allowed decisions.
@@ -159,18 +176,18 @@ type MCPServer struct {
 
 // Action routes a built-in action to a model, or defines a new one by Prompt or URL.
 type Action struct {
-	Description string         `yaml:"description"`
+	Description string         `yaml:"description" expand:"no"`
 	Model       string         `yaml:"model"`
 	Timeout     time.Duration  `yaml:"timeout"`
-	Prompt      string         `yaml:"prompt"`
+	Prompt      string         `yaml:"prompt" expand:"no"`
 	URL         string         `yaml:"url"`
-	Input       map[string]any `yaml:"input"` // JSON Schema
-	Output      map[string]any `yaml:"output"`
+	Input       map[string]any `yaml:"input" expand:"no"` // JSON Schema
+	Output      map[string]any `yaml:"output" expand:"no"`
 }
 
 // Project is what a workspace's .hermes/config.yaml may set. It is untrusted.
 type Project struct {
-	SystemPrompt string            `yaml:"systemPrompt"`
+	SystemPrompt string            `yaml:"systemPrompt" expand:"no"`
 	Skills       []string          `yaml:"skills"`
 	Memory       []string          `yaml:"memory"`
 	Commands     []Command         `yaml:"commands"`
