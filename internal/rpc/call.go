@@ -17,7 +17,8 @@ type Peer interface {
 	// Call sends a request and decodes its result, unless that is nil. The peer's error is a
 	// *protocol.Error. If ctx ends first, the peer is sent $/cancel_request.
 	Call(ctx context.Context, method string, params, result any) error
-	// Done is closed when the connection has ended.
+	// Done is closed when the connection has ended: before any Work's context ends for that
+	// reason, and before a Call fails for it.
 	Done() <-chan struct{}
 	// Reach says what the carrier lets the daemon send.
 	Reach() Reach
@@ -38,11 +39,12 @@ type Service func(peer Peer) Dispatcher
 
 // Dispatcher receives a connection's calls one by one, in wire order, on its reader. It does
 // only what must keep that order, without waiting for the peer, and returns the rest. A
-// notification that needs nothing more returns nil.
+// notification that needs nothing more returns nil; for a request, nil means "no such method".
 type Dispatcher func(call *Call) Work
 
 // Work finishes a call, concurrently with others. It always runs, even if the call was cancelled
-// first. ctx ends with $/cancel_request or the connection. Errors go through protocol.WireError.
+// first. ctx ends with $/cancel_request or the connection. Errors go through protocol.WireError,
+// and a nil result is sent as null.
 type Work func(ctx context.Context) (any, error)
 
 // Call is an incoming request or notification.
@@ -51,6 +53,7 @@ type Call struct {
 	Params       protocol.Raw // nil if absent or null; the receiver may keep it
 	Notification bool
 
-	// AfterReply, which Work may set, runs once the reply is queued. It must not block.
+	// AfterReply, which Work may set, runs exactly once: when the result or error is queued, or
+	// when a notification's Work has returned. It must not block.
 	AfterReply func()
 }

@@ -1,0 +1,116 @@
+package rpc
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+	"sync"
+
+	"hermes-acpd/protocol"
+)
+
+const (
+	maxDepth     = 200
+	maxBatch     = 1024
+	outlineBytes = 4 << 10
+	outlineText  = 512 // a longer string is null in an outline
+)
+
+// badFrame is a frame that was refused unparsed.
+type badFrame struct {
+	error
+	outline []byte // enough of it to find whom to tell
+}
+
+func (b *badFrame) Unwrap() error { return b.error }
+
+var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+// ReadMessage reads all of r as one message. One over the limit is read without being kept, and
+// gives an error of KindTooLarge, which a Carrier can pass on to have only that request fail.
+func ReadMessage(r io.Reader, limit int) ([]byte, error) {
+	buffer := copyBuffers.Get().(*[32 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	message := collector{limit: limit}
+	if _, err := io.CopyBuffer(&message, r, buffer[:]); err != nil {
+		return nil, err
+	}
+	return message.result()
+}
+
+// collector gathers a message while it fits, and after that only its outline.
+type collector struct {
+	limit   int
+	size    int
+	data    bytes.Buffer
+	skimmer skimmer
+}
+
+func (c *collector) fits(size int) bool { return size <= cmp.Or(c.limit, DefaultMessageBytes) }
+
+func (c *collector) Write(p []byte) (int, error) {
+	if c.size += len(p); c.fits(c.size) {
+		return c.data.Write(p)
+	}
+	c.skimmer.skim(c.data.Bytes())
+	c.data = bytes.Buffer{}
+	c.skimmer.skim(p)
+	return len(p), nil
+}
+
+func (c *collector) result() ([]byte, error) {
+	if c.fits(c.size) {
+		return c.data.Bytes(), nil
+	}
+	return nil, &badFrame{outline: c.skimmer.outline, error: protocol.KindTooLarge.Errorf(
+		"the message has %d bytes and the limit is %d: send less, or raise limits.messageBytes",
+		c.size, cmp.Or(c.limit, DefaultMessageBytes))}
+}
+
+// checkDepth refuses a frame that nests too deeply.
+func checkDepth(frame []byte) *badFrame {
+	if len(frame) <= maxDepth || bytes.Count(frame, []byte("{"))+bytes.Count(frame, []byte("[")) <= maxDepth {
+		return nil
+	}
+	var s skimmer
+	if s.skim(frame); s.deepest <= maxDepth {
+		return nil
+	}
+	return &badFrame{outline: s.outline, error: protocol.KindTooLarge.Errorf(
+		"the message nests %d deep and the limit is %d", s.deepest, maxDepth)}
+}
+
+// skimmer follows JSON of any size in constant memory, without validating it. Its outline is the
+// top level, with every nested value emptied.
+type skimmer struct {
+	outline         []byte
+	depth, deepest  int
+	quoted, escaped bool
+	quoteAt         int // where the open string starts in outline
+}
+
+func (s *skimmer) skim(p []byte) {
+	for _, b := range p {
+		keep := s.depth <= 1 && len(s.outline) < outlineBytes
+		switch {
+		case s.escaped:
+			s.escaped = false
+		case s.quoted:
+			s.escaped, s.quoted = b == '\\', b != '"'
+			if !s.quoted && s.depth <= 1 && len(s.outline)-s.quoteAt > outlineText {
+				s.outline, keep = append(s.outline[:s.quoteAt], "null"...), false
+			}
+		case b == '"':
+			s.quoted, s.quoteAt = true, len(s.outline)
+		case b == '{' || b == '[':
+			s.depth++
+			s.deepest = max(s.deepest, s.depth)
+		case b == '}' || b == ']':
+			s.depth--
+			keep = s.depth <= 1 && len(s.outline) < outlineBytes
+		}
+		if keep {
+			s.outline = append(s.outline, b)
+		}
+	}
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package rpc
+
+import "io"
+
+func nonBlocking(io.Writer) func([]byte) int { return nil }
