@@ -1,0 +1,144 @@
+//go:build unix
+
+package process
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// The keeper's command line, descriptors and orders.
+const (
+	keeperName = "acpd-keeper"
+	sandboxed  = "sandboxed"
+
+	ordersFD  = 3
+	reportsFD = 4
+	rulesetFD = 5
+
+	orderTerminate = 'T'
+)
+
+// A keeper never reaches main, so any program that links this package can be one.
+func init() {
+	if len(os.Args) > 0 && os.Args[0] == keeperName {
+		syscall.Exit(keep(len(os.Args) > 1))
+	}
+}
+
+// keep reads a command from the daemon, reports its pid or why it did not start, and returns its
+// exit code once nothing is left of its tree.
+func keep(confined bool) int {
+	syscall.CloseOnExec(ordersFD)
+	syscall.CloseOnExec(reportsFD)
+	orders, reports := bufio.NewReader(os.NewFile(ordersFD, "orders")), os.NewFile(reportsFD, "reports")
+	defer reports.WriteString("done") //nolint:errcheck // the daemon may be gone
+
+	// Caught and dropped, not ignored: the child would inherit that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
+	becomeKeeper()
+	child, err := launch(orders, confined)
+	if err != nil {
+		_, _ = fmt.Fprintf(reports, "%v\x00", err)
+		return 127
+	}
+	_, _ = fmt.Fprintf(reports, "%d\x00", child)
+	_, _, _ = os.Stdin.Close(), os.Stdout.Close(), os.Stderr.Close()
+
+	go obey(orders, child)
+	code := awaitExit(child)
+	_ = syscall.Kill(-child, syscall.SIGKILL)
+	for pause := time.Millisecond; hasChildren(); pause = min(2*pause, time.Second) {
+		signalAll(Descendants(), syscall.SIGKILL)
+		time.Sleep(pause)
+	}
+	return code
+}
+
+func readField(r *bufio.Reader) (string, error) {
+	field, err := r.ReadString('\x00')
+	return strings.TrimSuffix(field, "\x00"), err
+}
+
+// launch starts the command in a session of its own, where it has no terminal to read from.
+func launch(orders *bufio.Reader, confined bool) (pid int, err error) {
+	field, _ := readField(orders)
+	count, err := strconv.Atoi(field)
+	if err != nil {
+		return 0, err
+	}
+	argv := make([]string, count)
+	for i := range argv {
+		if argv[i], err = readField(orders); err != nil {
+			return 0, err
+		}
+	}
+	launched := make(chan struct{})
+	go func() {
+		defer close(launched)
+		if confined {
+			// Only this thread is confined, and it ends with the goroutine. So the child
+			// inherits the sandbox, and the keeper stays outside, where it cannot be signalled.
+			runtime.LockOSThread()
+			if err = confineThread(rulesetFD); err != nil {
+				return
+			}
+		}
+		pid, err = syscall.ForkExec(argv[0], argv, &syscall.ProcAttr{
+			Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true},
+		})
+	}()
+	<-launched
+	return pid, err
+}
+
+// obey passes on each order to terminate, and kills the child when the daemon's end closes.
+func obey(orders *bufio.Reader, child int) {
+	for {
+		if _, err := orders.ReadByte(); err != nil {
+			_ = syscall.Kill(-child, syscall.SIGKILL)
+			return
+		}
+		targets := Descendants()
+		if len(targets) == 0 { // they cannot be listed here
+			targets = []int{-child}
+		}
+		signalAll(targets, syscall.SIGTERM)
+	}
+}
+
+// awaitExit reaps adopted orphans until the child itself has ended.
+func awaitExit(child int) int {
+	for {
+		var status syscall.WaitStatus
+		switch pid, _ := syscall.Wait4(-1, &status, 0, nil); {
+		case pid != child:
+		case status.Signaled():
+			return 128 + int(status.Signal())
+		default:
+			return status.ExitStatus()
+		}
+	}
+}
+
+// hasChildren reaps the children that have ended, and reports whether others remain.
+func hasChildren() bool {
+	for {
+		if pid, _ := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); pid <= 0 {
+			return pid == 0
+		}
+	}
+}
+
+func signalAll(pids []int, signal syscall.Signal) {
+	for _, pid := range pids {
+		_ = syscall.Kill(pid, signal)
+	}
+}

@@ -1,0 +1,97 @@
+//go:build unix
+
+package process
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// tree is the daemon's side of a keeper.
+type tree struct {
+	pid     int
+	keeper  *exec.Cmd
+	orders  *os.File // closing it kills the tree
+	reports *os.File
+	unread  *bufio.Reader // of reports
+}
+
+func startTree(cmd *exec.Cmd, path string, spec Spec) (*tree, error) {
+	argv := append([]string{path}, spec.Args...)
+	if strings.Contains(strings.Join(argv, ""), "\x00") {
+		return nil, errors.New("an argument holds a NUL byte")
+	}
+	t := &tree{keeper: cmd}
+	if err := t.startKeeper(spec); err != nil {
+		_, _ = t.orders.Close(), t.reports.Close()
+		return nil, err
+	}
+	// The command travels by the pipe, so that a search of the process list finds it only once.
+	_, _ = fmt.Fprintf(t.orders, "%d\x00%s\x00", len(argv), strings.Join(argv, "\x00"))
+	t.unread = bufio.NewReaderSize(t.reports, 64)
+	report, _ := readField(t.unread)
+	if t.pid, _ = strconv.Atoi(report); t.pid > 0 {
+		return t, nil
+	}
+	t.kill()
+	if _ = t.wait(); report == "" {
+		report = "its keeper was killed"
+	}
+	return nil, errors.New(report)
+}
+
+func (t *tree) startKeeper(spec Spec) (err error) {
+	cmd := t.keeper
+	if cmd.Path, err = self(); err != nil {
+		return err
+	}
+	cmd.Args = []string{keeperName}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of the terminal's Ctrl-C
+	cmd.ExtraFiles = make([]*os.File, 2, 3)
+	defer func() {
+		for _, file := range cmd.ExtraFiles {
+			_ = file.Close()
+		}
+	}()
+	if cmd.ExtraFiles[0], t.orders, err = os.Pipe(); err != nil {
+		return err
+	}
+	if t.reports, cmd.ExtraFiles[1], err = os.Pipe(); err != nil {
+		return err
+	}
+	if spec.Sandbox != nil && CanSandbox() {
+		rules, err := spec.Sandbox.ruleset()
+		if err != nil {
+			return fmt.Errorf("preparing the sandbox: %w", err)
+		}
+		cmd.Args = append(cmd.Args, sandboxed)
+		cmd.ExtraFiles = append(cmd.ExtraFiles, rules)
+	}
+	adoptOrphans()
+	return cmd.Start()
+}
+
+func (t *tree) wait() error {
+	if farewell, _ := io.ReadAll(t.unread); len(farewell) == 0 {
+		killStrays(t.keeper.Process.Pid) // the keeper was killed, and its tree has fallen to us
+	}
+	_, _ = t.orders.Close(), t.reports.Close()
+	return t.keeper.Wait()
+}
+
+func (t *tree) terminate() { _, _ = t.orders.Write([]byte{orderTerminate}) }
+
+func (t *tree) kill() {
+	_ = t.orders.Close()
+	_ = t.keeper.Process.Signal(syscall.SIGCONT) // in case the command has stopped it
+}
+
+// abandon gives up on a keeper that does not finish.
+func (t *tree) abandon() { _ = t.keeper.Process.Kill() }
