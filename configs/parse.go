@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -79,6 +80,10 @@ func syntaxError(text string, err error) error {
 			message = "* refers to no anchor: put the value in quotes"
 		case strings.HasPrefix(strings.TrimLeft(source, " "), "\t"):
 			message = "the line is indented with a tab: use spaces"
+		case strings.HasPrefix(source, "```"):
+			message = "remove the Markdown fence"
+		case strings.Contains(strings.Join(lines[max(line-2, 0):line], ""), "\u00a0"):
+			message = "this line or the one above holds a no-break space: type a plain one"
 		case strings.Contains(source, "${") || strings.Contains(source, "{{"):
 			message += ": try quotes around the value"
 		}
@@ -117,14 +122,26 @@ func parseJSON(text string) (*yaml.Node, error) {
 				node.Content = append(node.Content, convert(element))
 			}
 		case hujson.Literal:
-			node.Kind, node.Value = yaml.ScalarNode, value.String()
-			if value.Kind() == '"' {
-				node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
-			}
+			node.Kind, node.Tag, node.Value = yaml.ScalarNode, tagOf(value), value.String()
 		}
 		return node
 	}
 	return convert(value), nil
+}
+
+func tagOf(literal hujson.Literal) string {
+	switch literal.Kind() {
+	case '"':
+		return "!!str"
+	case 'n':
+		return "!!null"
+	case 't', 'f':
+		return "!!bool"
+	}
+	if _, err := strconv.Atoi(literal.String()); err == nil {
+		return "!!int"
+	}
+	return "!!float"
 }
 
 func isNull(node *yaml.Node) bool {
