@@ -1,0 +1,204 @@
+"""Hermes' agent, fitted to the daemon. Sub-agents and the memory review are of the same class."""
+
+import contextvars
+import functools
+import os
+from types import SimpleNamespace
+from typing import Any
+
+import httpx._transports.default
+import run_agent
+from agent import auxiliary_client
+from agent.runtime_cwd import set_session_cwd
+from gateway import run as gateway
+from hermes_cli.runtime_provider import resolve_runtime_provider
+from hermes_cli.tools_config import _get_platform_tools
+from hermes_constants import PARTIAL_STREAM_STUB_ID
+from model_tools import get_toolset_for_tool
+
+from .channel import Message
+from .turn import ADMITTED, AGENT, Turn
+
+PLATFORM = "api_server"
+CUT = "the model's stream was cut off before the answer ended"
+# Hermes streams these as if the model had said them, and then repeats the answer.
+STREAM_WARNINGS = ("\n\n⚠ Connection dropped mid tool-call", "\n\n⚠ Stream stalled mid tool-call")
+# The private methods that this plugin overrides or calls.
+RELIED_ON = (
+    "_build_api_kwargs",
+    "_fire_stream_delta",
+    "_force_close_tcp_sockets",
+    "_get_transport",
+    "_interruptible_api_call",
+    "_interruptible_streaming_api_call",
+    "_reset_stream_delivery_tracking",
+    "_spawn_background_review",
+    "_summarize_api_error",
+)
+
+HermesAgent: Any = run_agent.AIAgent
+
+
+class Agent(HermesAgent):  # type: ignore[misc]
+    """An agent that belongs to a turn, or to that of the agent that made it."""
+
+    def __init__(self, *args: Any, turn: Turn | None = None, **options: Any) -> None:
+        super().__init__(*args, **options | {"tool_delay": 0})
+        parent = AGENT.get()
+        self.turn: Turn | None = turn or (parent.turn if parent else None)
+        if self.turn is None:
+            return
+        self.offer_tools(self.turn.request)
+        if self.platform == "subagent":
+            brief = options["ephemeral_system_prompt"].replace(os.getcwd(), self.turn.request["root"])
+            self.ephemeral_system_prompt = f"{brief}\n\n{self.turn.request['instructions']}"
+
+    def offer_tools(self, request: Message) -> None:
+        """Put the session's tools in place of the toolsets that are off."""
+        off, known = settings()["agent"]["disabled_toolsets"], set(request["known"])
+        own = [
+            tool
+            for tool in self.tools or []
+            if (name := tool["function"]["name"]) not in known and get_toolset_for_tool(name) not in off
+        ]
+        self.tools: list[Message] = [{"type": "function", "function": tool} for tool in request["tools"]] + own
+        # A tool that the mode withholds stays known, or Hermes would guess that a similar name was meant.
+        self.valid_tool_names = known | {tool["function"]["name"] for tool in own}
+        self._skip_mcp_refresh = True
+
+    def run_conversation(self, *args: Any, **options: Any) -> Any:
+        AGENT.set(self)
+        ADMITTED.set("")
+        if self.turn:
+            set_session_cwd(self.turn.request["root"])
+        return super().run_conversation(*args, **options)
+
+    def is_review(self) -> bool:
+        return getattr(self, "_memory_write_origin", "") == "background_review"
+
+    def _spawn_background_review(self, *args: Any, **options: Any) -> None:
+        if self.turn and self.turn.request["review"]:
+            super()._spawn_background_review(*args, **options)
+
+    @staticmethod
+    def _force_close_tcp_sockets(client: Any) -> int:
+        """Hermes overlooks the transports that it mounts, and leaves a stalled model generating."""
+        mounts = getattr(getattr(client, "_client", None), "_mounts", {})
+        mounted = [SimpleNamespace(_client=SimpleNamespace(_transport=each)) for each in mounts.values()]
+        return sum(HermesAgent._force_close_tcp_sockets(each) for each in [client, *mounted])
+
+
+class Speaker(Agent):
+    """The agent whose words the user sees. What it has streamed it never says again."""
+
+    def __init__(self, turn: Turn, **options: Any) -> None:
+        self.channel = turn.channel
+        self.spoke = False  # in the latest model call
+        self.cut = False
+        super().__init__(turn=turn, stream_delta_callback=self.say, reasoning_callback=self.think, **options)
+
+    def say(self, text: str | None) -> None:
+        if not text or self.cut or self._tool_guardrail_halt_decision:
+            return
+        if text.startswith(STREAM_WARNINGS):
+            self.give_up()
+            return
+        self.spoke = True
+        self.channel.send(text=text)
+
+    def think(self, text: str) -> None:
+        self.channel.send(thought=text)
+
+    def give_up(self) -> None:
+        self.cut = True
+        self.interrupt()
+
+    def _interruptible_api_call(self, *args: Any, **options: Any) -> Any:
+        self.spoke = False
+        return super()._interruptible_api_call(*args, **options)
+
+    def _interruptible_streaming_api_call(self, *args: Any, **options: Any) -> Any:
+        self.spoke = False
+        try:
+            response = super()._interruptible_streaming_api_call(*args, **options)
+            if not (self.spoke and is_cut(response)):
+                return response
+        except Exception as error:
+            if not self.spoke or isinstance(error, InterruptedError):
+                raise
+        self.give_up()
+        raise InterruptedError(CUT)
+
+
+class Understudy(Agent):
+    """Goes through a turn as far as the model call."""
+
+    def _interruptible_streaming_api_call(self, *_args: Any, **_options: Any) -> Any:
+        raise InterruptedError
+
+    _interruptible_api_call = _interruptible_streaming_api_call
+
+
+def is_cut(response: object) -> bool:
+    return bool(getattr(response, "id", "") == PARTIAL_STREAM_STUB_ID)
+
+
+def install() -> None:
+    """Check that Hermes is as this plugin expects, and change it for this process."""
+    for name in RELIED_ON:
+        getattr(HermesAgent, name)
+    run_agent.AIAgent = Agent
+    # For side tasks such as compression, Hermes would fall back to any provider whose key it finds.
+    auxiliary_client._get_provider_chain = lambda: []
+    # Hermes makes new clients for every model call, and each would load the CA bundle three times.
+    transports: Any = httpx._transports.default
+    transports.create_ssl_context = functools.lru_cache(maxsize=8)(transports.create_ssl_context)
+
+
+def rehearse() -> None:
+    """Pay for the imports of a first turn now."""
+    agent = Understudy(**turn_settings(""), skip_memory=True)
+    contextvars.Context().run(agent.run_conversation, "Hello")
+    agent.release_clients()
+
+
+@functools.cache
+def settings() -> Message:
+    """The generated config.yaml. It does not change while the gateway runs."""
+    config: Message = gateway._load_gateway_config()
+    return config
+
+
+def model_settings(model: str) -> Message:
+    """Arguments for an agent on the user's provider, with a fresh login. An empty model is the default."""
+    runtime: Message = gateway._resolve_runtime_agent_kwargs()
+    # The runtime names a model only where the user's fallback stands in for the provider.
+    name = runtime.pop("model", None)
+    if model and not name:
+        route = resolve_runtime_provider(target_model=model)
+        runtime |= {"api_mode": route.get("api_mode"), "base_url": route.get("base_url")}
+    name = name or model or gateway._resolve_gateway_model(settings())
+    routing = settings().get("provider_routing") or {}
+    return runtime | {
+        "model": name,
+        "platform": PLATFORM,
+        "quiet_mode": True,
+        "skip_context_files": True,
+        "providers_allowed": routing.get("only"),
+        "providers_ignored": routing.get("ignore"),
+        "providers_order": routing.get("order"),
+        "provider_sort": routing.get("sort"),
+        "provider_data_collection": routing.get("data_collection"),
+    }
+
+
+def turn_settings(model: str) -> Message:
+    """Arguments for an agent with all that the user has set up."""
+    runner, base = gateway.GatewayRunner, model_settings(model)
+    return base | {
+        "load_soul_identity": True,
+        "enabled_toolsets": sorted(_get_platform_tools(settings(), "cli")),
+        "max_iterations": int(os.getenv("HERMES_MAX_ITERATIONS", "90")),
+        "fallback_model": runner._load_fallback_model(),
+        "reasoning_config": runner._load_reasoning_config(base["model"]),
+    }

@@ -1,0 +1,116 @@
+"""Conversations, stored in Hermes' own database."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from gateway.run import GatewayRunner
+from gateway.session_context import set_session_vars
+from hermes_constants import get_hermes_home
+from hermes_state import SessionDB
+
+from .agents import CUT, PLATFORM, Speaker, turn_settings
+from .channel import Channel, Message
+from .turn import LEFT, Turn
+
+PATIENCE = 5  # seconds that a stopped turn gets to settle its history
+
+
+class Sessions:
+    """Opens, runs and deletes conversations. Two turns never share one."""
+
+    def __init__(self) -> None:
+        self._db = SessionDB()
+        self._running: set[str] = set()
+        self._freed = threading.Condition()
+
+    def open(self, _channel: Channel, request: Message) -> Message:
+        if not request.get("resume"):
+            self._db.create_session(request["session"], PLATFORM)
+        return {"lost": not self._db.get_session(request["session"])}
+
+    def forget(self, _channel: Channel, request: Message) -> Message:
+        with self._claim(request["session"]):
+            self._db.delete_session(request["session"], get_hermes_home() / "sessions")
+        return {}
+
+    def turn(self, channel: Channel, request: Message) -> Message:
+        session = request["session"]
+        with self._claim(session) as claimed:
+            if not claimed or not self._db.get_session(session):
+                return {"lost": True}
+            set_session_vars(
+                platform=PLATFORM, chat_id=session, session_key=session, session_id=session, async_delivery=False
+            )
+            turn = Turn(channel, request)
+            instructions = f"{GatewayRunner._load_ephemeral_system_prompt()}\n\n{request['instructions']}"
+            agent = Speaker(
+                turn,
+                session_id=session,
+                session_db=self._db,
+                ephemeral_system_prompt=instructions.strip(),
+                **turn_settings(request["model"]),
+            )
+            threading.Thread(target=turn.listen, args=(agent.interrupt,), daemon=True).start()
+            try:
+                history = self._history(session)
+                result = agent.run_conversation(request["content"], conversation_history=history, task_id=session)
+                return outcome(agent, result)
+            finally:
+                agent.release_clients()
+
+    @contextlib.contextmanager
+    def _claim(self, session: str) -> Iterator[bool]:
+        with self._freed:
+            claimed = self._freed.wait_for(lambda: session not in self._running, PATIENCE)
+            self._running.add(session)
+        try:
+            yield claimed
+        finally:
+            if claimed:
+                with self._freed:
+                    self._running.remove(session)
+                    self._freed.notify_all()
+
+    def _history(self, session: str) -> list[Message]:
+        """Load the history, giving a result to each call that a killed gateway left without one."""
+        history: list[Message] = self._db.get_messages_as_conversation(session)
+        unanswered: dict[str, str] = {}
+        for message in history:
+            if message["role"] == "tool":
+                unanswered.pop(message.get("tool_call_id", ""), None)
+            else:
+                unanswered = {call["id"]: call["function"]["name"] for call in message.get("tool_calls") or []}
+        for call, name in unanswered.items():
+            self._db.append_message(session, "tool", LEFT, tool_name=name, tool_call_id=call)
+        return self._history(session) if unanswered else history
+
+
+def outcome(agent: Speaker, result: Message) -> Message:
+    """Tell an answer from a failure, which Hermes often words as an answer."""
+    reason = str(result.get("turn_exit_reason", ""))
+    if agent.cut:
+        raise RuntimeError(CUT)
+    if result.get("interrupted"):
+        return {"stop": "cancelled"}
+    if result.get("error"):
+        raise RuntimeError(result["error"])
+    if reason == "empty_response_exhausted":
+        raise RuntimeError("the model gave an empty answer, again and again")
+    if reason.startswith(("max_iterations_reached", "budget_exhausted")):
+        stop = "max_turn_requests"
+    elif reason.startswith(("text_response", "fallback_prior_turn_content", "partial_stream_recovery")):
+        stop = "end_turn"
+    else:
+        raise RuntimeError(result.get("final_response") or reason)
+    agent._reset_stream_delivery_tracking()  # releases text that was held back as a possible tag
+    if not agent.spoke and reason.startswith("text_response"):
+        agent.say(result["final_response"])
+    return {
+        "stop": stop,
+        "input": agent.session_prompt_tokens,
+        "cached": agent.session_cache_read_tokens,
+        "output": agent.session_completion_tokens,
+        "used": max(result.get("last_prompt_tokens", 0), 0),
+        "size": agent.context_compressor.context_length,
+    }

@@ -1,0 +1,91 @@
+"""A turn's link to the daemon, and the gate that every tool call passes."""
+
+import contextvars
+import itertools
+import json
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from .channel import Channel, Message
+
+RunTool = Callable[[Message], str]
+
+NO_TURN = json.dumps({"error": "Not run: the turn has ended."})
+LEFT = json.dumps({"error": "The turn was stopped during this call, which may have run in part."})
+
+
+class Turn:
+    """What the agents of one turn share: the main one, its sub-agents and the memory review."""
+
+    def __init__(self, channel: Channel, request: Message) -> None:
+        self.channel = channel
+        self.request = request
+        self.stopped = threading.Event()
+        self._ids = itertools.count(1)
+        self._lock = threading.Lock()
+        self._waiting: dict[int, queue.SimpleQueue[Message]] | None = {}
+
+    def listen(self, interrupt: Callable[[], None]) -> None:
+        """Hand the daemon's replies to the calls that wait for them, until it leaves."""
+        while (message := self.channel.receive()) is not None:
+            if message.get("cancel"):
+                self.stopped.set()
+                interrupt()
+            elif self._waiting and (replies := self._waiting.get(message["id"])):
+                replies.put(message)
+        self.stopped.set()
+        interrupt()
+        with self._lock:
+            waiting, self._waiting = self._waiting or {}, None
+        for replies in waiting.values():
+            replies.put({"result": LEFT})
+
+    def use(self, name: str, args: Message, run: RunTool, *, delegated: bool) -> str:
+        """Let the daemon run a call. For one of Hermes' own tools it calls back, if it agrees."""
+        replies: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        with self._lock:
+            if self._waiting is None:
+                return NO_TURN
+            number = next(self._ids)
+            self._waiting[number] = replies
+        self.channel.send(id=number, call={"name": name, "input": args, "delegated": delegated})
+        while "run" in (reply := replies.get()):
+            self.channel.send(id=number, ran=attempt(name, reply["run"], run))
+        return str(reply["result"])
+
+
+def attempt(name: str, args: Message, run: RunTool) -> Message:
+    """Run one of Hermes' own tools."""
+    from agent.display import _detect_tool_failure
+
+    admitted = ADMITTED.set(name)
+    try:
+        text = str(run(args))
+        return {"text": text, "failed": _detect_tool_failure(name, text)[0]}
+    except Exception as error:
+        return {"text": str(error), "failed": True}
+    finally:
+        ADMITTED.reset(admitted)
+
+
+# Hermes carries both into the threads that it starts for parallel calls and for the review.
+AGENT: contextvars.ContextVar[Any] = contextvars.ContextVar("agent", default=None)
+ADMITTED: contextvars.ContextVar[str] = contextvars.ContextVar("admitted", default="")
+
+
+def gate(tool_name: str, args: Message, next_call: RunTool, **_context: object) -> str:
+    """Hermes runs the tool if this raises, so it never does."""
+    try:
+        if ADMITTED.get() == tool_name:  # a parallel call passes twice
+            return next_call(args)
+        agent = AGENT.get()
+        if agent is None or agent.turn is None:
+            return NO_TURN
+        turn: Turn = agent.turn
+        if agent.is_review():
+            return next_call(args) if tool_name in turn.request["review"] else NO_TURN
+        return turn.use(tool_name, args, next_call, delegated=agent.platform == "subagent")
+    except Exception as error:
+        return json.dumps({"error": str(error)})

@@ -1,0 +1,149 @@
+package hermes
+
+import (
+	"bufio"
+	"context"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"hermes-acpd/agent"
+	"hermes-acpd/protocol"
+)
+
+type object = map[string]any
+
+const greetingTimeout = 30 * time.Second
+
+// link is one operation's connection to the plugin: an HTTP request, upgraded to lines of JSON.
+type link struct {
+	gateway *gateway
+	conn    net.Conn
+	lines   *bufio.Reader
+	sending sync.Mutex
+	release func()
+}
+
+// event is a line from the plugin. An operation's last one has End.
+type event struct {
+	Text    string      `json:"text"`
+	Thought string      `json:"thought"`
+	ID      int         `json:"id"` // of the call that Call or Ran is about
+	Call    *toolCall   `json:"call"`
+	Ran     *toolResult `json:"ran"`
+	End     *ending     `json:"end"`
+}
+
+type ending struct {
+	Error  string              `json:"error"`
+	Lost   bool                `json:"lost"`
+	Models []string            `json:"models"`
+	Stop   protocol.StopReason `json:"stop"`
+	Input  int                 `json:"input"`
+	Cached int                 `json:"cached"`
+	Output int                 `json:"output"`
+	Used   int                 `json:"used"` // tokens in the context, of Size
+	Size   int                 `json:"size"`
+}
+
+func (e *ending) err() error {
+	switch {
+	case e.Lost:
+		return agent.ErrLost
+	case e.Error != "":
+		return failed(e.Error)
+	}
+	return nil
+}
+
+func (e *ending) usage() agent.Usage {
+	return agent.Usage{Input: e.Input, Cached: e.Cached, Output: e.Output}
+}
+
+// dial starts an operation. The request is sent only once the listener has shown the plugin's
+// proof. The key is worth nothing to a stranger, who can have the port only after this gateway's end.
+func (g *gateway) dial(ctx context.Context, path string, request any) (*link, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", fmt.Sprintf("127.0.0.1:%d", g.plugin.Port))
+	if err != nil {
+		return nil, err
+	}
+	l := &link{gateway: g, conn: conn, lines: bufio.NewReader(conn), release: func() {}}
+	defer l.breakOn(ctx)()
+	if err = l.greet(path); err == nil {
+		err = l.send(request)
+	}
+	if err != nil {
+		l.close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *link) greet(path string) error {
+	plugin := l.gateway.plugin
+	_ = l.conn.SetDeadline(time.Now().Add(greetingTimeout))
+	const head = "POST %s HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: acpd\r\nAuthorization: Bearer %s\r\n\r\n"
+	if _, err := fmt.Fprintf(l.conn, head, path, plugin.Key); err != nil {
+		return err
+	}
+	resp, err := http.ReadResponse(l.lines, nil)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if subtle.ConstantTimeCompare([]byte(resp.Header.Get("Acpd-Proof")), []byte(plugin.Proof)) != 1 {
+		return errors.New("another program answered on the gateway's port")
+	}
+	return l.conn.SetDeadline(time.Time{})
+}
+
+// breakOn hangs up when ctx ends, until the returned function is called.
+func (l *link) breakOn(ctx context.Context) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { _ = l.conn.Close() })
+}
+
+func (l *link) send(message any) error {
+	line, err := protocol.Marshal(message)
+	if err != nil {
+		return err
+	}
+	l.sending.Lock()
+	defer l.sending.Unlock()
+	_, err = l.conn.Write(append(line, '\n'))
+	return err
+}
+
+func (l *link) next(ctx context.Context) (ev event, err error) {
+	line, err := l.lines.ReadBytes('\n')
+	if err == nil {
+		err = protocol.Unmarshal(line, &ev)
+	}
+	if err != nil {
+		return ev, l.gateway.explain(ctx, err)
+	}
+	return ev, nil
+}
+
+// result waits for the end of an operation that streams nothing.
+func (l *link) result(ctx context.Context) (*ending, error) {
+	defer l.breakOn(ctx)()
+	for {
+		ev, err := l.next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if ev.End != nil {
+			return ev.End, ev.End.err()
+		}
+	}
+}
+
+// close hangs up, which stops whatever the operation still does.
+func (l *link) close() {
+	_ = l.conn.Close()
+	l.release()
+}
