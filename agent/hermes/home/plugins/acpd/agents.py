@@ -7,8 +7,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import httpx._transports.default
+import openai.resources
 import run_agent
-from agent import auxiliary_client
+from agent import auxiliary_client, ssl_guard, ssl_verify
 from agent.runtime_cwd import set_session_cwd
 from gateway import run as gateway
 from hermes_cli.runtime_provider import resolve_runtime_provider
@@ -150,9 +151,13 @@ def install() -> None:
     run_agent.AIAgent = Agent
     # For side tasks such as compression, Hermes would fall back to any provider whose key it finds.
     auxiliary_client._get_provider_chain = lambda: []
-    # Hermes makes new clients for every model call, and each would load the CA bundle three times.
-    transports: Any = httpx._transports.default
-    transports.create_ssl_context = functools.lru_cache(maxsize=8)(transports.create_ssl_context)
+    # Each of these loads the CA bundle, at 15 ms a time, for every new agent or model call.
+    for module, name in (
+        (httpx._transports.default, "create_ssl_context"),
+        (ssl_verify, "resolve_httpx_verify"),
+        (ssl_guard, "verify_ca_bundle_with_fallback"),
+    ):
+        setattr(module, name, functools.lru_cache(maxsize=8)(getattr(module, name)))
 
 
 def rehearse() -> None:
@@ -160,6 +165,7 @@ def rehearse() -> None:
     agent = Understudy(**turn_settings(""), skip_memory=True)
     contextvars.Context().run(agent.run_conversation, "Hello")
     agent.release_clients()
+    openai.types.chat.ChatCompletionChunk.construct(choices=[{"delta": {"content": ""}}], usage={})
 
 
 @functools.cache
