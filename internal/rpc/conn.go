@@ -24,8 +24,6 @@ const (
 
 // Options tune a connection. The zero value suits a client.
 type Options struct {
-	// Reach is Calls if nil.
-	Reach *Reach
 	// CallsInFlight bounds the peer's unanswered requests. Further ones are refused as busy.
 	CallsInFlight int
 	// Linger is how long calls may go on once the peer has finished sending, as `echo | nc` does.
@@ -43,7 +41,6 @@ type Options struct {
 type Conn struct {
 	frames *Frames
 	opts   Options
-	reach  Reach
 	log    *zap.Logger
 
 	done   chan struct{}
@@ -61,10 +58,7 @@ type Conn struct {
 
 // NewConn starts to serve frames. With a nil service, or a nil Dispatcher, no method is known.
 func NewConn(frames *Frames, service Service, opts Options) *Conn {
-	c := &Conn{frames: frames, opts: opts, reach: Calls, log: opts.Log, done: make(chan struct{})}
-	if opts.Reach != nil {
-		c.reach = *opts.Reach
-	}
+	c := &Conn{frames: frames, opts: opts, log: opts.Log, done: make(chan struct{})}
 	if c.log == nil {
 		c.log = zap.NewNop()
 	}
@@ -82,14 +76,14 @@ func NewConn(frames *Frames, service Service, opts Options) *Conn {
 func (c *Conn) Done() <-chan struct{} { return c.done }
 
 // Reach implements Peer.
-func (c *Conn) Reach() Reach { return c.reach }
+func (c *Conn) Reach() Reach { return c.frames.carrier.Reach }
 
 // Send implements Peer.
 func (c *Conn) Send(ctx context.Context, frames ...[]byte) error {
 	if c.ctx.Err() != nil {
 		return ErrClosed
 	}
-	if c.reach == RepliesOnly {
+	if c.Reach() == RepliesOnly {
 		return nil
 	}
 	c.trace("sent", frames...)
@@ -107,7 +101,7 @@ func (c *Conn) Notify(ctx context.Context, method string, params any) error {
 
 // Call implements Peer. Notifications that preceded the response have been dispatched when it returns.
 func (c *Conn) Call(ctx context.Context, method string, params, result any) error {
-	if c.reach != Calls {
+	if c.Reach() != Calls {
 		return protocol.KindUnavailable.Errorf("%s cannot be sent in answer to a POST: connect by WebSocket, TCP or stdio", method)
 	}
 	if err := ctx.Err(); err != nil {
@@ -125,14 +119,14 @@ func (c *Conn) Call(ctx context.Context, method string, params, result any) erro
 	}
 	select {
 	case response := <-answer:
-		return response.decode(result)
+		return response.Decode(result)
 	case <-c.done:
 	case <-ctx.Done():
 	}
 	switch {
 	case len(answer) > 0:
 		response := <-answer
-		return response.decode(result)
+		return response.Decode(result)
 	case ctx.Err() != nil:
 		c.push(Cancellation(id))
 		return ctx.Err()
@@ -148,7 +142,8 @@ func encodeCall(id protocol.Raw, method string, params any) ([]byte, error) {
 	return Request(id, method, encoded), err
 }
 
-func (m *Message) decode(result any) error {
+// Decode gives a response's error, or decodes its result unless that is nil.
+func (m *Message) Decode(result any) error {
 	switch {
 	case m.Fault != nil:
 		return m.Fault

@@ -21,6 +21,7 @@ var ErrClosed = protocol.KindUnavailable.Errorf("the connection has ended")
 
 // Carrier says how frames travel.
 type Carrier struct {
+	Reach Reach
 	// Read returns the next frame, which need only last until the next Read. It goes on after an
 	// error from ReadMessage. io.EOF means that the peer sends no more, but may still read.
 	Read func() ([]byte, error)

@@ -12,6 +12,7 @@ import (
 const (
 	maxDepth     = 200
 	maxBatch     = 1024
+	maxSkipped   = 1 << 30
 	outlineBytes = 4 << 10
 	outlineText  = 512 // a longer string is null in an outline
 )
@@ -38,6 +39,20 @@ func ReadMessage(r io.Reader, limit int) ([]byte, error) {
 	return message.result()
 }
 
+// CheckLength refuses an announced length so far over the limit that the message is not worth
+// reading for its id.
+func CheckLength(length int64, limit int) error {
+	if length <= max(maxSkipped, int64(limit)) {
+		return nil
+	}
+	return tooLarge(length, limit)
+}
+
+func tooLarge(size int64, limit int) error {
+	return protocol.KindTooLarge.Errorf("the message has %d bytes and the limit is %d: send less, or raise limits.messageBytes",
+		size, cmp.Or(limit, DefaultMessageBytes))
+}
+
 // collector gathers a message while it fits, and after that only its outline.
 type collector struct {
 	limit   int
@@ -62,9 +77,7 @@ func (c *collector) result() ([]byte, error) {
 	if c.fits(c.size) {
 		return c.data.Bytes(), nil
 	}
-	return nil, &badFrame{outline: c.skimmer.outline, error: protocol.KindTooLarge.Errorf(
-		"the message has %d bytes and the limit is %d: send less, or raise limits.messageBytes",
-		c.size, cmp.Or(c.limit, DefaultMessageBytes))}
+	return nil, &badFrame{outline: c.skimmer.outline, error: tooLarge(int64(c.size), c.limit)}
 }
 
 // checkDepth refuses a frame that nests too deeply.

@@ -17,7 +17,6 @@ import (
 const (
 	bom        = "\xef\xbb\xbf"
 	maxHeaders = 16
-	maxSkipped = 1 << 30 // a longer body is refused without being read
 )
 
 var newline = []byte("\n")
@@ -31,7 +30,7 @@ func Stream(r io.Reader, w io.Writer, messageBytes int) *Frames {
 		size = 64 << 10
 	}
 	s := &stream{in: bufio.NewReaderSize(r, size), w: w, limit: messageBytes}
-	return NewFrames(Carrier{Read: s.read, Encode: s.encode, Writer: w, Close: func() {
+	return NewFrames(Carrier{Reach: Calls, Read: s.read, Encode: s.encode, Writer: w, Close: func() {
 		for _, end := range []any{w, r} {
 			if closer, ok := end.(io.Closer); ok {
 				_ = closer.Close()
@@ -113,8 +112,8 @@ func (s *stream) body(line []byte) ([]byte, error) {
 	switch {
 	case length <= 0:
 		return s.lost(protocol.KindParse, "the Content-Length header must give the message's size in bytes")
-	case length > max(maxSkipped, int64(s.limit)):
-		return s.lost(protocol.KindTooLarge, fmt.Sprintf("a Content-Length of %d is far over the limit (limits.messageBytes)", length))
+	case CheckLength(length, s.limit) != nil:
+		return s.lost(protocol.KindTooLarge, CheckLength(length, s.limit).Error())
 	}
 	body := io.LimitedReader{R: s.in, N: length}
 	message, err := ReadMessage(&body, s.limit)

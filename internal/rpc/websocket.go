@@ -31,6 +31,7 @@ func (s *Socket) SetWriteDeadline(time.Time) error { return nil }
 // unwrapped as far as possible.
 func WebSocket(ws *websocket.Conn, socket *Socket, wire io.Writer, messageBytes int) *Frames {
 	f := NewFrames(Carrier{
+		Reach: Calls,
 		Read: func() ([]byte, error) {
 			_, message, err := ws.NextReader()
 			if err != nil {

@@ -1,0 +1,129 @@
+// Package client reaches the daemon from another process, and starts it if need be.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/gorilla/websocket"
+	"github.com/tidwall/gjson"
+
+	"hermes-acpd/internal/rpc"
+	"hermes-acpd/internal/state"
+	"hermes-acpd/protocol"
+)
+
+// replyBytes bounds what is taken from the daemon, whose own limit is on what it is sent.
+const replyBytes = 1 << 30
+
+// ErrNotRunning means that no daemon listens in the state folder.
+var ErrNotRunning = protocol.KindUnavailable.Errorf("the daemon is not running: start it with `hermes-acpd serve`")
+
+// Options say where the daemon is.
+type Options struct {
+	StateDir string
+	URL      string // a daemon elsewhere, instead of the state folder's
+	Token    string // for URL
+
+	// Start is the command line that starts a daemon for StateDir. Without it none is started.
+	Start []string
+	// Build names this binary. Relay has an older on-demand daemon of another build stop once it is idle.
+	Build string
+	// MessageBytes bounds what Relay takes from the editor. 0 means the daemon's default.
+	MessageBytes int
+}
+
+// Dial connects to the daemon. The dispatcher, which may be nil, gets what the daemon sends.
+func Dial(ctx context.Context, opts Options, dispatcher rpc.Dispatcher) (*rpc.Conn, error) {
+	frames, err := opts.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return rpc.NewConn(frames, func(rpc.Peer) rpc.Dispatcher { return dispatcher }, rpc.Options{}), nil
+}
+
+func (o Options) connect(ctx context.Context) (*rpc.Frames, error) {
+	if o.URL != "" {
+		return o.dialURL(ctx)
+	}
+	dir, err := state.Open(o.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := dir.Dial(ctx)
+	switch {
+	case err == nil:
+	case len(o.Start) == 0:
+		return nil, ErrNotRunning
+	default:
+		if conn, err = start(ctx, dir, o.Start); err != nil {
+			return nil, err
+		}
+	}
+	return rpc.Stream(conn, conn, replyBytes), nil
+}
+
+func (o Options) dialURL(ctx context.Context) (*rpc.Frames, error) {
+	target, err := socketURL(o.URL)
+	if err != nil {
+		return nil, err
+	}
+	header := http.Header{}
+	if o.Token != "" {
+		header.Set("Authorization", "Bearer "+o.Token)
+	}
+	socket := new(rpc.Socket)
+	dialer := websocket.Dialer{
+		Proxy:            http.ProxyFromEnvironment,
+		HandshakeTimeout: 10 * time.Second,
+		ReadBufferSize:   32 << 10,
+		NetDialContext: func(ctx context.Context, network, addr string) (_ net.Conn, err error) {
+			socket.Conn, err = new(net.Dialer).DialContext(ctx, network, addr)
+			return socket, err
+		},
+	}
+	ws, response, err := dialer.DialContext(ctx, target.String(), header)
+	if response != nil {
+		defer response.Body.Close()
+	}
+	if errors.Is(err, websocket.ErrBadHandshake) {
+		return nil, refusal(target.Host, response)
+	} else if err != nil {
+		return nil, protocol.KindUnavailable.Errorf("cannot reach the daemon at %s: %w; check ACP_SERVER_URL", target.Host, err)
+	}
+	return rpc.WebSocket(ws, socket, socket.Conn, replyBytes), nil
+}
+
+func refusal(host string, response *http.Response) error {
+	body, _ := io.ReadAll(response.Body) // gorilla keeps only its start
+	cause := strings.TrimSuffix(fmt.Sprint(response.Status, ": ", gjson.GetBytes(body, "error.message").Str), ": ")
+	if response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden {
+		return protocol.KindAuth.Errorf("the daemon at %s wants its token in ACP_SERVER_TOKEN (%s)", host, cause)
+	}
+	return protocol.KindUnavailable.Errorf("%s refused the connection (%s); check ACP_SERVER_URL", host, cause)
+}
+
+// socketURL takes a daemon's address in any form in which people write it.
+func socketURL(address string) (*url.URL, error) {
+	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+		address = "ws://" + address
+	}
+	target, err := url.Parse(address)
+	if err == nil {
+		target.Scheme = strings.Replace(target.Scheme, "http", "ws", 1)
+	}
+	if err != nil || target.Host == "" || target.User != nil || target.Scheme != "ws" && target.Scheme != "wss" {
+		return nil, protocol.KindInvalidParams.Errorf("ACP_SERVER_URL must look like http://host:3000, with the token in ACP_SERVER_TOKEN")
+	}
+	if path := strings.TrimSuffix(target.Path, "/"); !strings.HasSuffix(path, "/acp") {
+		target.Path = path + "/acp"
+	}
+	return target, nil
+}

@@ -1,0 +1,97 @@
+package client
+
+import (
+	"github.com/tidwall/gjson"
+
+	"hermes-acpd/internal/rpc"
+	"hermes-acpd/protocol"
+)
+
+// session is one that the editor shows, or is opening.
+type session struct {
+	params  protocol.Raw // with which it was opened; nil until then
+	seq     int64        // the last stored update that the editor has had
+	opening bool         // a session/load or session/resume is unanswered
+	shown   bool         // an update has arrived since that was sent
+}
+
+func opensSession(method string) bool {
+	return method == "session/new" || method == "session/load" || method == "session/resume"
+}
+
+func (w *window) opening(c *call) {
+	if c.method == "session/new" || c.id == "" {
+		return
+	}
+	if w.sessions[c.session] == nil {
+		w.sessions[c.session] = &session{}
+	}
+	w.sessions[c.session].opening, w.sessions[c.session].shown = true, false
+}
+
+func (w *window) updated(params protocol.Raw) {
+	if s := w.sessions[gjson.GetBytes(params, "sessionId").Str]; s != nil && s.advance(params) {
+		s.shown = true
+	}
+}
+
+// advance takes the cursor from an update's params or a result, if there is one.
+func (s *session) advance(holder protocol.Raw) bool {
+	seq := gjson.GetBytes(holder, metaPath+".seq")
+	if seq.Exists() {
+		s.seq = seq.Int()
+	}
+	return seq.Exists()
+}
+
+// answered notes what a call did to the set of sessions. A nil result means that it failed.
+func (w *window) answered(c *call, result protocol.Raw) {
+	if c.method == "session/new" && result != nil {
+		c.session = gjson.GetBytes(result, "sessionId").Str
+		w.sessions[c.session] = &session{}
+	}
+	switch s := w.sessions[c.session]; {
+	case s == nil:
+	case opensSession(c.method) && result != nil:
+		s.params, s.opening = withMember(c.params, "sessionId", c.session), false
+		s.advance(result)
+	case opensSession(c.method) && s.params != nil:
+		s.opening = false
+	case opensSession(c.method), result != nil && (c.method == "session/close" || c.method == "session/delete"):
+		delete(w.sessions, c.session)
+	}
+}
+
+// resumptions gives the params of the session/resume that each open session needs on a new link.
+func (w *window) resumptions() map[string]protocol.Raw {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	all := map[string]protocol.Raw{}
+	for id, s := range w.sessions {
+		if !s.opening {
+			all[id] = withMember(s.params, metaPath+".after", s.seq)
+		}
+	}
+	return all
+}
+
+func (w *window) resumed(id string, result protocol.Raw) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if s := w.sessions[id]; s != nil {
+		s.advance(result)
+	}
+}
+
+func (w *window) forget(id string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.sessions, id)
+}
+
+// continueReplay turns a session/load that was cut short into a request for the rest.
+func (w *window) continueReplay(c *call) {
+	if s := w.sessions[c.session]; s != nil && s.shown {
+		c.frame = rpc.Request(protocol.Raw(c.id), "session/resume", withMember(c.params, metaPath+".after", s.seq))
+	}
+}

@@ -1,0 +1,165 @@
+package transport
+
+import (
+	"io"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"hermes-acpd/protocol"
+)
+
+const (
+	lobbySize     = 128
+	lobbyTime     = 5 * time.Second
+	lobbyAtLeast  = 100 * time.Millisecond // before a newcomer may take one's place
+	refusalLinger = time.Second
+	refusalBytes  = 1 << 20
+)
+
+// door bounds the open sockets. Each waits in a small lobby, for a short time, until it is let in
+// and given a seat. So strangers hold little, and cannot take the seats of those who may enter.
+type door struct {
+	limit int
+
+	mu     sync.Mutex
+	lobby  []*socket // oldest first
+	seated map[*socket]struct{}
+}
+
+// socket is an accepted connection.
+type socket struct {
+	net.Conn
+	door     *door
+	arrived  time.Time
+	eviction *time.Timer
+	standing standing
+	sniffed  []byte // read already, and not yet consumed
+}
+
+func newDoor(limit int) *door { return &door{limit: limit, seated: map[*socket]struct{}{}} }
+
+func (d *door) enter(conn net.Conn) *socket {
+	for oldest := d.crowding(); oldest != nil; oldest = d.crowding() {
+		if time.Since(oldest.arrived) < lobbyAtLeast {
+			time.Sleep(time.Millisecond)
+		} else {
+			d.evict(oldest)
+		}
+	}
+	s := &socket{Conn: conn, door: d, arrived: time.Now()}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.lobby = append(d.lobby, s)
+	s.eviction = time.AfterFunc(lobbyTime, func() { d.evict(s) })
+	return s
+}
+
+// crowding returns the oldest socket of a full lobby.
+func (d *door) crowding() *socket {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.lobby) < lobbySize {
+		return nil
+	}
+	return d.lobby[0]
+}
+
+func (d *door) evict(s *socket) {
+	d.mu.Lock()
+	waiting := d.leaveLobby(s)
+	d.mu.Unlock()
+	if waiting {
+		_ = s.Conn.Close()
+	}
+}
+
+func (d *door) leaveLobby(s *socket) bool {
+	i := slices.Index(d.lobby, s)
+	if i >= 0 {
+		d.lobby = slices.Delete(d.lobby, i, i+1)
+		s.eviction.Stop()
+	}
+	return i >= 0
+}
+
+// seat lets a socket stay, if there is room.
+func (d *door) seat(s *socket) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if _, ok := d.seated[s]; ok {
+		return nil
+	}
+	if len(d.seated) >= d.limit || !d.leaveLobby(s) {
+		return tooManyConnections(d.limit)
+	}
+	d.seated[s] = struct{}{}
+	return nil
+}
+
+func tooManyConnections(limit int) error {
+	return protocol.KindBusy.Errorf("the daemon has %d connections (limits.connections): close one and retry", limit)
+}
+
+func (d *door) closeAll() {
+	d.mu.Lock()
+	all := slices.AppendSeq(slices.Clone(d.lobby), maps.Keys(d.seated))
+	d.mu.Unlock()
+	for _, s := range all {
+		_ = s.Close()
+	}
+}
+
+// sniff reads just enough to tell the protocol, and keeps it for Read.
+func (s *socket) sniff() (isHTTP bool, err error) {
+	buffer := make([]byte, 0, sniffBytes)
+	for {
+		n, err := s.Conn.Read(buffer[len(buffer):cap(buffer)])
+		buffer = buffer[:len(buffer)+n]
+		s.sniffed = buffer
+		switch verdict := classify(buffer); {
+		case verdict != undecided:
+			return verdict == speaksHTTP, nil
+		case len(buffer) == 0 && err != nil:
+			return false, err
+		case len(buffer) == cap(buffer) || err != nil:
+			return true, nil
+		}
+	}
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	if len(s.sniffed) == 0 {
+		s.sniffed = nil
+		return s.Conn.Read(p)
+	}
+	n := copy(p, s.sniffed)
+	s.sniffed = s.sniffed[n:]
+	return n, nil
+}
+
+// CloseWrite lets net/http deliver a refusal to a caller that is still sending.
+func (s *socket) CloseWrite() error {
+	if conn, ok := s.Conn.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return nil
+}
+
+// hangUp closes without the reset that unread input causes, which could destroy the last reply.
+func (s *socket) hangUp() {
+	_ = s.CloseWrite()
+	_ = s.SetReadDeadline(time.Now().Add(refusalLinger))
+	_, _ = io.CopyN(io.Discard, s.Conn, refusalBytes)
+	_ = s.Close()
+}
+
+func (s *socket) Close() error {
+	s.door.mu.Lock()
+	s.door.leaveLobby(s)
+	delete(s.door.seated, s)
+	s.door.mu.Unlock()
+	return s.Conn.Close()
+}

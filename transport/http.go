@@ -1,0 +1,152 @@
+package transport
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/gorilla/websocket"
+	"go.uber.org/zap"
+
+	"hermes-acpd/internal/rpc"
+	"hermes-acpd/protocol"
+)
+
+const usage = `hermes-acpd speaks JSON-RPC 2.0 on this port: by POST to /, by WebSocket or ACP's Streamable HTTP on /acp, and by raw TCP.
+Try: curl http://%s -d '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{}}'
+`
+
+type socketKey struct{}
+
+func (s *Server) newHTTPServer() *http.Server {
+	errorLog, _ := zap.NewStdLogAt(s.opts.Log, zap.WarnLevel)
+	return &http.Server{
+		Handler:           http.HandlerFunc(s.serveHTTP),
+		MaxHeaderBytes:    32 << 10, // browsers send every localhost program's cookies
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          errorLog,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, socketKey{}, conn)
+		},
+	}
+}
+
+func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	socket := r.Context().Value(socketKey{}).(*socket)
+	if path := r.URL.Path; s.opts.Open != nil && (path == "/health" || path == "/health/live" || path == "/metrics") {
+		if socket.standing != welcome {
+			w.Header().Set("Connection", "close") // the lobby is no place to stay
+		}
+		s.opts.Open.ServeHTTP(w, r)
+		return
+	}
+	if !s.admit(w, r, socket) {
+		return
+	}
+	switch path := r.URL.Path; {
+	case path != "/" && path != "/acp":
+		refuse(w, http.StatusNotFound, protocol.KindInvalidRequest.Errorf("there is nothing at this path: send JSON-RPC to / or /acp"))
+	case websocket.IsWebSocketUpgrade(r):
+		s.serveWebSocket(w, r, socket)
+	case path == "/acp":
+		s.serveStreamable(w, r)
+	case r.Method == http.MethodPost:
+		if body, ok := s.readBody(w, r); ok {
+			s.servePost(w, r, body)
+		}
+	case r.Method == http.MethodGet || r.Method == http.MethodHead:
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		_, _ = fmt.Fprintf(w, usage, r.Host)
+	default:
+		refuseMethod(w, "GET, POST")
+	}
+}
+
+// admit answers a request that is refused, and a browser's preflight.
+func (s *Server) admit(w http.ResponseWriter, r *http.Request, socket *socket) bool {
+	header := w.Header()
+	if origin := r.Header.Get("Origin"); origin != "" && s.guard.listsOrigin(origin) {
+		header.Set("Access-Control-Allow-Origin", origin)
+		header.Set("Access-Control-Allow-Credentials", "true") // the TypeScript SDK asks for them
+		header.Set("Access-Control-Expose-Headers", connectionHeader+", Retry-After")
+		header.Set("Vary", "Origin")
+		if r.Method == http.MethodOptions {
+			header.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+			header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, "+connectionHeader+", "+sessionHeader)
+			header.Set("Access-Control-Max-Age", "600")
+			header.Set("Connection", "close")
+			w.WriteHeader(http.StatusNoContent)
+			return false
+		}
+	}
+	status, err := http.StatusForbidden, s.guard.checkOrigin(r)
+	if err == nil {
+		status, err = s.guard.check(r, socket)
+	}
+	if err == nil {
+		status, err = http.StatusServiceUnavailable, s.door.seat(socket)
+	}
+	if err != nil {
+		s.opts.Log.Debug("refused a request", zap.String("peer", r.RemoteAddr), zap.Error(err))
+		header.Set("Connection", "close")
+		refuse(w, status, err)
+	}
+	return err == nil
+}
+
+// refuse answers with a JSON-RPC error, so that a caller has one form of error to read.
+func refuse(w http.ResponseWriter, status int, err error) {
+	switch status {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", `Bearer realm="hermes-acpd"`)
+	case http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1")
+	}
+	writeJSON(w, status, rpc.Failure(nil, err))
+}
+
+func refuseMethod(w http.ResponseWriter, allowed string) {
+	w.Header().Set("Allow", allowed)
+	refuse(w, http.StatusMethodNotAllowed, protocol.KindInvalidRequest.Errorf("this path takes %s", allowed))
+}
+
+func writeJSON(w http.ResponseWriter, status int, frame []byte) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(frame)+1))
+	w.WriteHeader(status)
+	_, _ = w.Write(frame)
+	_, _ = io.WriteString(w, "\n")
+}
+
+func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, socket *socket) {
+	upgrader := websocket.Upgrader{
+		ReadBufferSize:  1 << 10,
+		WriteBufferSize: 1 << 10,
+		WriteBufferPool: &s.frameBuffers,
+		CheckOrigin:     func(*http.Request) bool { return true }, // admit has
+	}
+	hijacker := &hijacker{ResponseWriter: w}
+	ws, err := upgrader.Upgrade(hijacker, r, http.Header{connectionHeader: {rand.Text()}})
+	if err == nil {
+		_ = s.serve(context.Background(), rpc.WebSocket(ws, &hijacker.socket, socket.Conn, s.opts.MessageBytes), 0)
+	}
+}
+
+// hijacker slips an rpc.Socket under the WebSocket.
+type hijacker struct {
+	http.ResponseWriter
+	socket rpc.Socket
+}
+
+func (h *hijacker) Hijack() (_ net.Conn, buffers *bufio.ReadWriter, err error) {
+	h.socket.Conn, buffers, err = http.NewResponseController(h.ResponseWriter).Hijack()
+	return &h.socket, buffers, err
+}

@@ -1,0 +1,145 @@
+package transport
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"hermes-acpd/internal/process"
+)
+
+const recentCallers = 4
+
+// peers asks the kernel who holds the other end of a socket.
+type peers struct {
+	mu     sync.Mutex
+	recent []int // the owner's processes that called last, which are looked at first
+}
+
+// unix judges the process that connected, whoever holds the socket now.
+func (*peers) unix(conn *net.UnixConn) standing {
+	verdict := stranger
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return verdict
+	}
+	_ = raw.Control(func(fd uintptr) {
+		cred, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+		switch {
+		case err != nil:
+		// A pid of 0 is outside the daemon's namespace, where nothing that it starts can go.
+		case cred.Pid != 0 && (process.Descends(int(cred.Pid)) || hasLeft(int(fd))):
+			verdict = barred
+		case int(cred.Uid) == os.Geteuid():
+			verdict = welcome
+		}
+	})
+	return verdict
+}
+
+// hasLeft sees through a reused pid. Before Linux 6.5 it cannot tell.
+func hasLeft(socket int) bool {
+	pidfd, err := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_PEERPIDFD)
+	if err != nil {
+		return errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EINVAL)
+	}
+	defer unix.Close(pidfd)
+	exited, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
+	return exited > 0
+}
+
+// tcp judges the processes that hold the socket, since TCP does not record which one connected.
+// A command can hide its descriptors, so finding none that holds it proves nothing: the owner is
+// whom the socket is found with.
+func (p *peers) tcp(local, remote netip.AddrPort) standing {
+	peer, err := findSocket(remote, local)
+	if err != nil {
+		return stranger // on another machine, or in another network namespace
+	}
+	if peer.Inode == 0 {
+		return barred // closed already
+	}
+	link := fmt.Sprintf("socket:[%d]", peer.Inode)
+	hiding := false
+	for _, pid := range process.Descendants() {
+		held, err := holds(pid, link)
+		hiding = hiding || errors.Is(err, fs.ErrPermission)
+		// Until its exec, a new child shares the sockets of a program that embeds the daemon and calls it.
+		if held && !isHolder(os.Getpid(), link) {
+			return barred
+		}
+	}
+	switch {
+	case int(peer.UID) != os.Geteuid():
+		return stranger
+	case p.findOwner(link):
+		return welcome
+	case hiding:
+		return barred
+	}
+	return stranger
+}
+
+// findOwner looks for a holder that the daemon did not start. It is mostly a recent caller or a new process.
+func (p *peers) findOwner(link string) bool {
+	p.mu.Lock()
+	recent := p.recent
+	p.mu.Unlock()
+	isOwner := func(pid int) bool { return isHolder(pid, link) && !process.Descends(pid) }
+	if slices.ContainsFunc(recent, isOwner) {
+		return true
+	}
+	for _, name := range slices.Backward(list("/proc")) {
+		if pid, err := strconv.Atoi(name); err == nil && isOwner(pid) {
+			p.mu.Lock()
+			p.recent = append([]int{pid}, p.recent[:min(len(p.recent), recentCallers-1)]...)
+			p.mu.Unlock()
+			return true
+		}
+	}
+	return false
+}
+
+func list(path string) []string {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0)
+	return names
+}
+
+func isHolder(pid int, link string) bool {
+	held, _ := holds(pid, link)
+	return held
+}
+
+// holds reports whether one of a process's descriptors is the socket that link names.
+func holds(pid int, link string) (bool, error) {
+	dir, err := os.Open("/proc/" + strconv.Itoa(pid) + "/fd")
+	if err != nil {
+		return false, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	target := make([]byte, len(link)+1)
+	for _, name := range slices.Backward(names) {
+		n, err := unix.Readlinkat(int(dir.Fd()), name, target)
+		if errors.Is(err, fs.ErrPermission) {
+			return false, err
+		}
+		if err == nil && string(target[:n]) == link {
+			return true, nil
+		}
+	}
+	return false, err
+}
