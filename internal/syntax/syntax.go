@@ -1,0 +1,99 @@
+// Package syntax parses source files: Go with go/parser, and other languages with tree-sitter.
+package syntax
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"hermes-acpd/internal/text"
+)
+
+// maxErrors bounds the errors of one file. Later ones mostly follow from the first.
+const maxErrors = 20
+
+// ErrNoParser says that this build cannot parse the language.
+var ErrNoParser = errors.New("no parser")
+
+// Span is a range of bytes.
+type Span struct{ Start, End int }
+
+// Error is a syntax error.
+type Error struct {
+	Span
+	Message string
+	Unsure  bool // the code may be right, as in C, whose macros are not expanded
+}
+
+// Function is a function or method that has a body.
+type Function struct {
+	Span
+	Name       string
+	Cyclomatic int
+}
+
+// Outline is what a parser knows of a file. It keeps no reference to the file's text.
+type Outline struct {
+	Errors    []Error
+	Functions []Function // by start; nested ones follow the one around them
+	Imports   []string   // each once
+}
+
+// Parse outlines content in a language that Detect named.
+func Parse(ctx context.Context, language, content string) (outline Outline, err error) {
+	if rest, marked := strings.CutPrefix(content, text.BOM); marked {
+		outline, err = Parse(ctx, language, rest)
+		return outline.shifted(len(text.BOM)), err
+	}
+	if language == "go" {
+		return parseGo(content), nil
+	}
+	return parseTree(ctx, language, content)
+}
+
+// Outermost returns the functions that no other function holds.
+func (o Outline) Outermost() (functions []Function) {
+	end := 0
+	for _, function := range o.Functions {
+		if function.Start >= end {
+			functions, end = append(functions, function), function.End
+		}
+	}
+	return functions
+}
+
+// Around returns the innermost function at an offset.
+func (o Outline) Around(offset int) (Function, bool) {
+	for _, function := range slices.Backward(o.Functions) {
+		if function.Start <= offset && offset <= function.End {
+			return function, true
+		}
+	}
+	return Function{}, false
+}
+
+func (o Outline) shifted(by int) Outline {
+	shift := func(s *Span) { *s = Span{max(s.Start+by, 0), max(s.End+by, 0)} }
+	for i := range o.Errors {
+		shift(&o.Errors[i].Span)
+	}
+	for i := range o.Functions {
+		shift(&o.Functions[i].Span)
+	}
+	return o
+}
+
+func (o *Outline) addImport(name string) {
+	if name != "" && !slices.Contains(o.Imports, name) {
+		o.Imports = append(o.Imports, strings.Clone(name))
+	}
+}
+
+func (o *Outline) addError(e Error) {
+	if len(o.Errors) < maxErrors {
+		o.Errors = append(o.Errors, e)
+		slices.SortStableFunc(o.Errors, func(a, b Error) int { return cmp.Compare(a.Start, b.Start) })
+	}
+}

@@ -1,0 +1,160 @@
+package syntax_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"hermes-acpd/internal/syntax"
+	"hermes-acpd/internal/text"
+)
+
+var samples = []struct{ path, code, functions, imports string }{
+	{"a.go", `package a
+import ("fmt"; x "a/b")
+var f = func() { if true {} }
+func (t *T[K]) M(a int) { switch { case a > 0 && a < 9: go func() { for {} }(); default: } }
+func asm()
+`, "f:2 (*T[K]).M:4", "fmt a/b"},
+	{"a.py", `from __future__ import annotations
+import os, a.b as c
+from .x import y
+class A:
+    def m(self, xs):
+        assert xs or self
+        def inner(): return 1 if xs else 2
+        for x in xs:
+            if x and y: pass
+            elif x: pass
+            else: pass
+        else:
+            return [x for x in xs if x]
+def n(v):
+    try: pass
+    except E: pass
+    else: pass
+    match v:
+        case 1: pass
+        case None: pass
+        case _: pass
+`, "A.m:9 A.m.inner:2 n:5", "__future__ os a.b .x"},
+	{"a.jsx", `import a from "./a"; export * from 'b'; export default "no";
+const c = require("c"), d = import("d"), e = required("no");
+const f = (x) => x ?? <p>{x ? 1 : 2}</p>;
+class K { m() { switch (a) { case 1: default: } [].map(function () { while (a || c) {} }) } }
+`, "f:3 K.m:2 K.m.(anonymous):3", "./a b c d"},
+	{"a.ts", `import type { T } from "./t";
+function over(a: string): void;
+function over(a: unknown) { try { for (const k of <T[]>a) {} } catch {} }
+`, "over:3", "./t"},
+	{"a.rs", `use std::{fs, io}; use crate::a::B as C; mod m; extern crate z;
+impl S { fn f(&self) -> R { let g = || 1; match g()? { 1 => {}, 2 => {}, _ => {} } if a && b { } } }
+`, "S.f:6", "std crate::a::B self::m z"},
+	{"A.java", `import java.util.List; import static a.B.c;
+class A { A() {} int f(int x) { for (int i : l) { switch (x) { case 1: break; default: } } return x > 0 ? 1 : 0; } abstract void g(); }
+`, "A.A:1 A.f:4", "java.util.List a.B.c"},
+	{"a.c", `#include <stdio.h>
+#include "a.h"
+static char *f(int x) { do { switch (x) { case 1: default: ; } } while (x || !x); return 0; }
+`, "f:4", "stdio.h a.h"},
+}
+
+func parse(t *testing.T, path, code string) syntax.Outline {
+	t.Helper()
+	outline, err := syntax.Parse(t.Context(), syntax.Detect("", path, code), code)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return outline
+}
+
+func TestOutline(t *testing.T) {
+	for _, sample := range samples {
+		for _, code := range []string{sample.code, text.BOM + text.WithEnding(sample.code, "\r\n")} {
+			outline := parse(t, sample.path, code)
+			var functions []string
+			for _, f := range outline.Functions {
+				functions = append(functions, fmt.Sprint(f.Name, ":", f.Cyclomatic))
+				if source := code[f.Start:f.End]; source != strings.TrimSpace(source) {
+					t.Errorf("%s: %s spans %q", sample.path, f.Name, source)
+				}
+			}
+			got := strings.Join(functions, " ") + " | " + strings.Join(outline.Imports, " ")
+			if want := sample.functions + " | " + sample.imports; got != want || len(outline.Errors) > 0 {
+				t.Errorf("%s:\n got %s, errors %v\nwant %s", sample.path, got, outline.Errors, want)
+			}
+		}
+		if outline := parse(t, sample.path, ""); len(outline.Errors)+len(outline.Functions) > 0 {
+			t.Errorf("an empty %s gives %+v", sample.path, outline)
+		}
+	}
+}
+
+func TestErrorsAreOnTheirLine(t *testing.T) {
+	for _, c := range []struct {
+		path, code string
+		line       int
+	}{
+		{"a.go", "package a\nfunc f() {\n\tx := )\n}\n", 2},
+		{"a.py", "x = 1\ndef f(:\n    pass\n", 1},
+		{"a.py", "def f():\n    a = 1\n      b = 2\n", 2},
+		{"a.py", "def f():\n    a = 1\n  b = 2\n", 2},
+		{"a.py", "x = 1\ndef f():\nreturn 1\n", 1},
+		{"a.js", "let a = 1;\nlet b = = 2;\n", 1},
+		{"a.ts", "let a = 1;\nlet b: = 2;\n", 1},
+		{"a.rs", "fn f() {\n  let a = 1\n  let b = 2;\n}\n", 1},
+		{"A.java", "class A {\n  int a = 1\n}\n", 1},
+		{"a.c", "int f() {\n  return (1;\n}\n", 1},
+	} {
+		found := parse(t, c.path, c.code).Errors
+		if len(found) == 0 || text.NewIndex(c.code).Position(found[0].Start).Line != c.line {
+			t.Errorf("%q: want an error on line %d, got %+v", c.code, c.line, found)
+		}
+	}
+}
+
+func TestGoSnippetIsParsedWithoutItsPackageClause(t *testing.T) {
+	outline := parse(t, "a.go", "func f() { if x {} }")
+	if len(outline.Errors) != 1 || len(outline.Functions) != 1 || outline.Functions[0].Span != (syntax.Span{End: 20}) {
+		t.Fatalf("%+v", outline)
+	}
+}
+
+func TestDeepNestingAndLongLines(t *testing.T) {
+	deep := "x = " + strings.Repeat("[", 20000) + strings.Repeat("]", 20000)
+	minified := strings.Repeat(`function f(a){return a?"日本😀":2};`, 5000)
+	if outline := parse(t, "a.js", deep+";"+minified); len(outline.Functions) != 5000 || len(outline.Errors) > 0 {
+		t.Fatal(len(outline.Functions), outline.Errors)
+	}
+}
+
+func TestDetect(t *testing.T) {
+	for _, c := range [][4]string{
+		{"python", "a.txt", "", "python"}, {"", "A.PY", "", "python"}, {"plaintext", "a.rs", "", "rust"},
+		{"", "tool", "#!/usr/bin/env python3\n", "python"}, {"", ".gitignore", "", ""}, {"", "", "", ""}, {"", "a.zig", "", "zig"},
+	} {
+		if got := syntax.Detect(c[0], c[1], c[2]); got != c[3] {
+			t.Errorf("%q: got %q", c, got)
+		}
+	}
+	if _, err := syntax.Parse(t.Context(), "zig", ""); !errors.Is(err, syntax.ErrNoParser) {
+		t.Error(err)
+	}
+}
+
+func FuzzSpansStayInside(f *testing.F) {
+	for _, sample := range samples {
+		f.Add(sample.path, sample.code[:len(sample.code)*2/3])
+		f.Add(sample.path, "\xff\x00(\r\n")
+	}
+	f.Fuzz(func(t *testing.T, path, code string) {
+		outline, _ := syntax.Parse(t.Context(), syntax.Detect("", path, code), code)
+		for _, e := range outline.Errors {
+			_ = code[e.Start:e.End]
+		}
+		for _, function := range outline.Functions {
+			_ = code[function.Start:function.End]
+		}
+	})
+}

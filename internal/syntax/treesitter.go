@@ -1,0 +1,298 @@
+//go:build cgo
+
+package syntax
+
+// void ts_set_allocator(void *malloc, void *calloc, void *realloc, void *free);
+import "C"
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"go/token"
+	"strings"
+	"sync"
+	"unsafe"
+
+	sitter "github.com/tree-sitter/go-tree-sitter"
+	c "github.com/tree-sitter/tree-sitter-c/bindings/go"
+	java "github.com/tree-sitter/tree-sitter-java/bindings/go"
+	python "github.com/tree-sitter/tree-sitter-python/bindings/go"
+	rust "github.com/tree-sitter/tree-sitter-rust/bindings/go"
+	typescript "github.com/tree-sitter/tree-sitter-typescript/bindings/go"
+
+	"hermes-acpd/internal/text"
+)
+
+var grammars = map[string]func() *grammar{
+	"python":          lazily("python", python.Language),
+	"javascript":      lazily("javascript", typescript.LanguageTSX),
+	"typescript":      lazily("typescript", typescript.LanguageTypescript),
+	"typescriptreact": lazily("typescriptreact", typescript.LanguageTSX),
+	"rust":            lazily("rust", rust.Language),
+	"java":            lazily("java", java.Language),
+	"c":               lazily("c", c.Language),
+}
+
+// The bindings send each of the parser's allocations from C through Go and back to C.
+// This gives it the C library's own functions again.
+var useCAllocator = sync.OnceFunc(func() { C.ts_set_allocator(nil, nil, nil, nil) })
+
+// grammar is a language with its rules, by the ids of node kinds.
+type grammar struct {
+	*sitter.Language
+	kinds []kind
+}
+
+type kind struct {
+	name  string
+	role  role
+	under map[string]role // by the parent's kind
+}
+
+func lazily(language string, load func() unsafe.Pointer) func() *grammar {
+	return sync.OnceValue(func() *grammar {
+		useCAllocator()
+		g, roles := &grammar{Language: sitter.NewLanguage(load())}, rules(language)
+		for id := range uint16(g.NodeKindCount()) {
+			k := kind{name: g.NodeKindForId(id), under: map[string]role{}}
+			for key, r := range roles {
+				if parent, found := strings.CutSuffix(key, ">"+k.name); found {
+					k.under[parent] = r
+				}
+			}
+			k.role = roles[k.name]
+			g.kinds = append(g.kinds, k)
+		}
+		return g
+	})
+}
+
+func parseTree(ctx context.Context, language, content string) (Outline, error) {
+	load := grammars[language]
+	if load == nil {
+		return Outline{}, ErrNoParser
+	}
+	w := walker{grammar: load(), language: language, content: content}
+	parser := sitter.NewParser()
+	defer parser.Close()
+	if err := parser.SetLanguage(w.Language); err != nil {
+		return Outline{}, err
+	}
+	// The bindings copy and keep all that this returns, so it returns little. A cancel ends the text.
+	tree := parser.ParseWithOptions(func(offset int, _ sitter.Point) []byte {
+		if offset >= len(content) || ctx.Err() != nil {
+			return nil
+		}
+		return []byte(content[offset:min(offset+8<<10, len(content))])
+	}, nil, nil)
+	defer tree.Close()
+	if ctx.Err() != nil {
+		return Outline{}, context.Cause(ctx)
+	}
+	w.walk(tree)
+	if w.broken && len(w.outline.Errors) == 0 { // the missing token is one that the tree hides
+		w.fail(Span{len(content), len(content)}, "a statement in this file is incomplete")
+	}
+	return w.outline, nil
+}
+
+// walker builds an outline in one pass over a tree.
+type walker struct {
+	*grammar
+	language, content string
+	broken            bool // the tree has errors
+	outline           Outline
+}
+
+// frame is what a node's children need to know of it.
+type frame struct {
+	kind     string
+	role     role
+	function int    // counts their branches; -1 for none
+	scope    string // ends in a dot
+	indent   int    // of a suite's statements; -1 until the first is seen
+	hasArm   bool
+}
+
+// walk keeps its own stack, since generated code nests deeply.
+func (w *walker) walk(tree *sitter.Tree) {
+	w.broken = tree.RootNode().HasError()
+	cursor := tree.Walk()
+	defer cursor.Close()
+	stack := []frame{{function: -1}}
+	for {
+		if f := w.visit(cursor.Node(), &stack[len(stack)-1]); cursor.GotoFirstChild() {
+			stack = append(stack, f)
+			continue
+		}
+		for !cursor.GotoNextSibling() {
+			if stack = stack[:len(stack)-1]; !cursor.GotoParent() {
+				return
+			}
+		}
+	}
+}
+
+func (w *walker) visit(node *sitter.Node, parent *frame) frame {
+	f := frame{function: parent.function, scope: parent.scope, indent: -1}
+	if id := int(node.KindId()); id < len(w.kinds) {
+		k := &w.kinds[id]
+		f.kind, f.role = k.name, cmp.Or(k.role, k.under[parent.kind])
+	}
+	if w.broken {
+		w.checkError(node)
+	} else if parent.role == suite {
+		w.checkIndent(node, f.kind, parent)
+	}
+	switch f.role {
+	case function:
+		if node.ChildByFieldName("body") != nil {
+			name := f.scope + w.name(node)
+			f.function, f.scope = len(w.outline.Functions), text.Tail(name, 200)+"."
+			w.outline.Functions = append(w.outline.Functions, Function{span(node), strings.Clone(name), 1})
+		}
+	case scope:
+		f.function, f.scope = -1, f.scope+w.name(node)+"."
+	case branch:
+		w.count(f.function, true)
+	case assertion:
+		w.count(f.function, true)
+		f.function = -1
+	case arm:
+		w.count(f.function, parent.hasArm)
+		parent.hasArm = true
+	case pattern:
+		w.count(f.function, !takesAll(w.text(node.NamedChild(0))))
+	case suite:
+		if f.kind == "module" {
+			f.indent = 0
+		} else if !w.broken && node.StartByte() == node.EndByte() {
+			w.fail(span(node), "expected an indented block")
+		}
+	case importPath, importCall, module:
+		w.outline.addImport(w.imported(node, f))
+	}
+	return f
+}
+
+// takesAll reports whether a Python pattern is _ or a name to bind.
+func takesAll(pattern string) bool {
+	return token.IsIdentifier(pattern) && pattern != "None" && pattern != "True" && pattern != "False"
+}
+
+func (w *walker) count(function int, branches bool) {
+	if function >= 0 && branches {
+		w.outline.Functions[function].Cyclomatic++
+	}
+}
+
+func (w *walker) name(node *sitter.Node) string {
+	name := node.ChildByFieldName("name")
+	switch {
+	case name != nil:
+	case w.language == "rust":
+		name = node.ChildByFieldName("type")
+	case w.language == "c":
+		for inner := node; inner != nil; inner = inner.ChildByFieldName("declarator") {
+			name = inner
+		}
+	default: // a function value has the name that it is assigned to
+		holder := node.Parent()
+		for _, field := range []string{"name", "key", "left"} {
+			if name == nil && holder.Kind() != "binary_expression" {
+				name = holder.ChildByFieldName(field)
+			}
+		}
+	}
+	return cmp.Or(strings.TrimSpace(text.Head(w.text(name), 200)), "(anonymous)")
+}
+
+func (w *walker) imported(node *sitter.Node, f frame) string {
+	switch f.kind {
+	case "call_expression":
+		if rest := w.content[node.StartByte():]; !strings.HasPrefix(rest, "require") && !strings.HasPrefix(rest, "import") {
+			return ""
+		}
+		callee, arguments := w.text(node.ChildByFieldName("function")), node.ChildByFieldName("arguments")
+		if callee != "require" && callee != "import" || arguments == nil {
+			return ""
+		}
+		if node = arguments.NamedChild(0); node == nil || node.Kind() != "string" {
+			return ""
+		}
+	case "mod_item":
+		if node.ChildByFieldName("body") != nil {
+			return ""
+		}
+		return "self::" + w.name(node)
+	case "use_declaration":
+		path, _, _ := strings.Cut(w.text(node.ChildByFieldName("argument")), "{")
+		path, _, _ = strings.Cut(path, " as ")
+		return strings.TrimRight(path, ":* ")
+	case "from":
+		node = node.NextNamedSibling()
+	case "import_from_statement":
+		node = node.ChildByFieldName("module_name")
+	case "aliased_import", "extern_crate_declaration":
+		node = node.ChildByFieldName("name")
+	}
+	return strings.Trim(w.text(node), `"'<>`)
+}
+
+// checkError reports only the innermost error, since recovery can wrap much right code around a fault.
+func (w *walker) checkError(node *sitter.Node) {
+	switch {
+	case node.IsMissing():
+		w.fail(span(node), "missing "+node.Kind())
+	case node.IsError() && len(w.outline.Errors) < maxErrors && !holdsError(node):
+		at := span(node)
+		at.End = min(at.End, restOfLine(w.content, at.Start).End)
+		w.fail(at, fmt.Sprintf("syntax error at %q", text.Head(w.content[at.Start:max(at.Start, at.End)], 40)))
+	}
+}
+
+func holdsError(node *sitter.Node) bool {
+	cursor := node.Walk()
+	defer cursor.Close()
+	for more := cursor.GotoFirstChild(); more; more = cursor.GotoNextSibling() {
+		if cursor.Node().HasError() {
+			return true
+		}
+	}
+	return false
+}
+
+// checkIndent finds Python statements that do not line up, which the grammar lets pass.
+func (w *walker) checkIndent(node *sitter.Node, kind string, suite *frame) {
+	if kind == "comment" || kind == "line_continuation" {
+		return
+	}
+	start := int(node.StartByte())
+	above := strings.TrimRight(w.content[:start], " \t")
+	if above != "" && !strings.HasSuffix(above, "\n") {
+		return
+	}
+	if indent := start - len(above); suite.indent < 0 {
+		suite.indent = indent
+	} else if indent != suite.indent {
+		w.fail(restOfLine(w.content, start), "the indentation matches no enclosing block")
+	}
+}
+
+func (w *walker) fail(at Span, message string) {
+	e := Error{Span: at, Message: message, Unsure: w.language == "c"}
+	if e.Unsure {
+		e.Message += " (macros are not expanded)"
+	}
+	w.outline.addError(e)
+}
+
+func (w *walker) text(node *sitter.Node) string {
+	if node == nil {
+		return ""
+	}
+	return w.content[node.StartByte():node.EndByte()]
+}
+
+func span(node *sitter.Node) Span { return Span{int(node.StartByte()), int(node.EndByte())} }
