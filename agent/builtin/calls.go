@@ -90,9 +90,8 @@ func (l *loop) skip(calls []agent.ToolCall, why string) {
 	}
 }
 
-// addResult records a result, cut down to about a quarter of the model's context.
 func (l *loop) addResult(call agent.ToolCall, result agent.ToolResult) {
-	m := agent.Say(agent.ToolRole, clip(result.Text, l.window*bytesPerToken/4))
+	m := agent.Say(agent.ToolRole, l.fit(result.Text))
 	m.CallID, m.Failed = call.ID, result.Failed
 	l.add(m)
 }

@@ -52,7 +52,13 @@ func estimate(messages []agent.Message) int {
 
 // crowded reports whether the context is nearly full, and a summary would free a good part of it.
 func (l *loop) crowded() bool {
-	return l.size() > l.window*4/5 && estimate(l.messages[:l.request])+estimate(l.messages[l.request+1:]) > l.window/4
+	return l.size() > l.window*4/5 && l.worthCompacting() &&
+		estimate(l.messages[:l.request])+estimate(l.messages[l.request+1:]) > l.window/4
+}
+
+// worthCompacting reports whether a summary could make a request fit that the model found too long.
+func (l *loop) worthCompacting() bool {
+	return len(l.messages) > 1 && estimate(l.messages[l.request:l.request+1]) < min(l.window, l.size()*9/10)
 }
 
 // compact replaces the conversation with a summary, the request and, if it is small, the last step.
@@ -141,6 +147,9 @@ func transcript(messages []agent.Message) string {
 	}
 	return text.String()
 }
+
+// fit cuts a text down to about a quarter of the model's context.
+func (l *loop) fit(text string) string { return clip(text, l.window*bytesPerToken/4) }
 
 // clip keeps the start and the end of a text that is longer than limit bytes.
 func clip(text string, limit int) string {

@@ -69,7 +69,7 @@ func (l *loop) step(ctx context.Context) (agent.Message, protocol.StopReason, er
 		}
 	}
 	answer, stop, err := l.generate(ctx)
-	if protocol.KindOf(err) != protocol.KindTooLarge || answer.Content != nil || len(l.messages) == 1 {
+	if protocol.KindOf(err) != protocol.KindTooLarge || answer.Content != nil || !l.worthCompacting() {
 		return answer, stop, err
 	}
 	// The context is smaller than was thought, or the text denser.

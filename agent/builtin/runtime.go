@@ -108,7 +108,7 @@ func (c *conversation) Run(ctx context.Context, prompt agent.Prompt) (agent.Outc
 	t := newTurn(c.opts, c.host, prompt, history)
 	request := agent.Message{Role: agent.User, Content: prompt.Blocks}
 	c.host.Record(request)
-	main, err := t.newLoop(ctx, t.modelSpec(), "", append(answered(history), request))
+	main, err := t.newLoop(ctx, t.modelSpec(), "", history, request)
 	if err != nil {
 		return agent.Outcome{}, err
 	}

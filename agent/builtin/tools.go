@@ -84,7 +84,7 @@ func (t *turn) task(ctx context.Context, input protocol.Raw) (agent.ToolResult, 
 
 // delegate runs a sub-agent. It has no task tool, so sub-agents do not nest.
 func (t *turn) delegate(ctx context.Context, sub Subagent, task string) (agent.ToolResult, error) {
-	l, err := t.newLoop(ctx, cmp.Or(sub.Model, t.modelSpec()), paragraphs(sub.SystemPrompt, subagentRole), []agent.Message{agent.Say(agent.User, task)})
+	l, err := t.newLoop(ctx, cmp.Or(sub.Model, t.modelSpec()), paragraphs(sub.SystemPrompt, subagentRole), nil, agent.Say(agent.User, task))
 	if err != nil {
 		return agent.ToolResult{}, err
 	}

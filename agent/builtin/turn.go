@@ -39,8 +39,8 @@ func (t *turn) modelSpec() string {
 	return cmp.Or(t.prompt.Settings[protocol.OptionModel], t.opts.Model)
 }
 
-// newLoop prepares a loop that works on the last of messages. Nobody is shown what it says.
-func (t *turn) newLoop(ctx context.Context, spec, role string, messages []agent.Message) (*loop, error) {
+// newLoop prepares a loop that works on a request. Nobody is shown what it says.
+func (t *turn) newLoop(ctx context.Context, spec, role string, history []agent.Message, request agent.Message) (*loop, error) {
 	model, err := t.opts.Models(spec, t.prompt.Env)
 	if err != nil {
 		return nil, err
@@ -49,11 +49,13 @@ func (t *turn) newLoop(ctx context.Context, spec, role string, messages []agent.
 	if err != nil {
 		return nil, err
 	}
-	return &loop{
+	l := &loop{
 		turn: t, shown: unseen{}, model: model, window: cmp.Or(traits.ContextTokens, assumedWindow),
 		system: paragraphs(systemPrompt, t.prompt.Instructions, role), tools: slices.Clip(t.prompt.Tools),
-		messages: messages, request: len(messages) - 1,
-	}, nil
+	}
+	l.messages = append(l.answered(history), request)
+	l.request = len(l.messages) - 1
+	return l, nil
 }
 
 func (t *turn) spend(usage agent.Usage) {
@@ -97,7 +99,7 @@ func (unseen) Rewrite([]agent.Message) {}
 
 // answered returns a history in which the model has the last word in every turn. Some providers
 // insist on that, and it tells the model that a broken-off request is no longer wanted.
-func answered(history []agent.Message) []agent.Message {
+func (l *loop) answered(history []agent.Message) []agent.Message {
 	messages := make([]agent.Message, 0, len(history)+2)
 	for i, m := range history {
 		open := m.Role != agent.Assistant && (i == len(history)-1 || history[i+1].Role == agent.User)
@@ -105,8 +107,9 @@ func answered(history []agent.Message) []agent.Message {
 			messages = append(messages, m)
 			continue
 		}
-		// As text, since a picture that the model refused would fail every later turn too.
-		m.Content = []protocol.Block{protocol.Text(m.Text())}
+		if m.Role == agent.User { // a picture or a size that the model refused would fail every later turn too
+			m = agent.Say(agent.User, l.fit(m.Text()))
+		}
 		messages = append(messages, m, agent.Say(agent.Assistant, "(This turn ended before I answered.)"))
 	}
 	return messages

@@ -100,7 +100,12 @@ func (e endpoint) turns(req agent.Request) (turns []turn) {
 
 func (e endpoint) blocks(m agent.Message) (blocks []any) {
 	if m.Role == agent.ToolRole {
-		return []any{object{"type": "tool_result", "tool_use_id": e.callID(m.CallID), "content": cmp.Or(m.Text(), "(no output)"), "is_error": m.Failed}}
+		text := m.Text()
+		if isBlank(text) {
+			text = "(no output)"
+		}
+		content := []object{{"type": "text", "text": text}}
+		return []any{object{"type": "tool_result", "tool_use_id": e.callID(m.CallID), "content": content, "is_error": m.Failed}}
 	}
 	if original := e.unseal(m); original.IsArray() {
 		return rawItems(original)
