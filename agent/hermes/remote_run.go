@@ -167,6 +167,9 @@ func (r *run) handle(ctx context.Context, event gjson.Result) error {
 		if strings.HasPrefix(text, "\n\n⚠ Connection dropped mid tool-call") || strings.HasPrefix(text, "\n\n⚠ Stream stalled mid tool-call") {
 			return failed(cutStream)
 		}
+		if r.said.Len() == 0 {
+			text = strings.TrimLeft(text, "\n") // Hermes puts a break before text that follows a tool call
+		}
 		r.said.WriteString(text)
 		r.emit(protocol.TextChunk(protocol.AgentChunk, text))
 	case "tool.started":

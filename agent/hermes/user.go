@@ -50,7 +50,8 @@ func cutProfile(args []string) (profile string, rest []string) {
 		if name, ok := strings.CutPrefix(arg, "--profile="); ok {
 			return name, slices.Concat(args[:i], args[i+1:])
 		}
-		if (arg == "-p" || arg == "--profile") && i+1 < len(args) {
+		// A value such as 3.11 belongs to a launcher's own -p.
+		if (arg == "-p" || arg == "--profile") && i+1 < len(args) && !strings.ContainsAny(args[i+1], "./:") {
 			return args[i+1], slices.Concat(args[:i], args[i+2:])
 		}
 	}

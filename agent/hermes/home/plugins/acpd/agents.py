@@ -14,19 +14,16 @@ from agent.runtime_cwd import set_session_cwd
 from gateway import run as gateway
 from hermes_cli.runtime_provider import resolve_runtime_provider
 from hermes_cli.tools_config import _get_platform_tools
-from hermes_constants import PARTIAL_STREAM_STUB_ID
 from model_tools import get_toolset_for_tool
 
 from .channel import Message
 from .turn import ADMITTED, AGENT, Turn
 
 PLATFORM = "api_server"
-CUT = "the model's stream was cut off before the answer ended"
-# Hermes streams these as if the model had said them, and then repeats the answer.
-STREAM_WARNINGS = ("\n\n⚠ Connection dropped mid tool-call", "\n\n⚠ Stream stalled mid tool-call")
 # The private methods that this plugin overrides or calls.
 RELIED_ON = (
     "_build_api_kwargs",
+    "_claim_stream_writer",
     "_fire_stream_delta",
     "_force_close_tcp_sockets",
     "_get_transport",
@@ -89,48 +86,6 @@ class Agent(HermesAgent):  # type: ignore[misc]
         return sum(HermesAgent._force_close_tcp_sockets(each) for each in [client, *mounted])
 
 
-class Speaker(Agent):
-    """The agent whose words the user sees. What it has streamed it never says again."""
-
-    def __init__(self, turn: Turn, **options: Any) -> None:
-        self.channel = turn.channel
-        self.spoke = False  # in the latest model call
-        self.cut = False
-        super().__init__(turn=turn, stream_delta_callback=self.say, reasoning_callback=self.think, **options)
-
-    def say(self, text: str | None) -> None:
-        if not text or self.cut or self._tool_guardrail_halt_decision:
-            return
-        if text.startswith(STREAM_WARNINGS):
-            self.give_up()
-            return
-        self.spoke = True
-        self.channel.send(text=text)
-
-    def think(self, text: str) -> None:
-        self.channel.send(thought=text)
-
-    def give_up(self) -> None:
-        self.cut = True
-        self.interrupt()
-
-    def _interruptible_api_call(self, *args: Any, **options: Any) -> Any:
-        self.spoke = False
-        return super()._interruptible_api_call(*args, **options)
-
-    def _interruptible_streaming_api_call(self, *args: Any, **options: Any) -> Any:
-        self.spoke = False
-        try:
-            response = super()._interruptible_streaming_api_call(*args, **options)
-            if not (self.spoke and is_cut(response)):
-                return response
-        except Exception as error:
-            if not self.spoke or isinstance(error, InterruptedError):
-                raise
-        self.give_up()
-        raise InterruptedError(CUT)
-
-
 class Understudy(Agent):
     """Goes through a turn as far as the model call."""
 
@@ -138,10 +93,6 @@ class Understudy(Agent):
         raise InterruptedError
 
     _interruptible_api_call = _interruptible_streaming_api_call
-
-
-def is_cut(response: object) -> bool:
-    return bool(getattr(response, "id", "") == PARTIAL_STREAM_STUB_ID)
 
 
 def install() -> None:

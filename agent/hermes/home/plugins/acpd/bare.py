@@ -7,31 +7,30 @@ from typing import Any
 from agent.usage_pricing import normalize_usage
 from hermes_cli.models import provider_model_ids
 
-from .agents import CUT, Agent, is_cut, model_settings
+from .agents import model_settings
 from .channel import Channel, Message
+from .speaker import CUT, Speaker, is_cut
 
 STOPS = {"length": "max_tokens", "max_tokens": "max_tokens", "content_filter": "refusal", "refusal": "refusal"}
 
 
-class Caller(Agent):
+class Caller(Speaker):
     """Lends Hermes' transports and logins to one call at a time."""
 
     def __init__(self, route: Message) -> None:
-        super().__init__(**route, enabled_toolsets=[], skip_memory=True)
+        super().__init__(None, **route, enabled_toolsets=[], skip_memory=True)
         self.login = login(route)
         self.tools = []
         self.most_tokens = self.max_tokens
-        self.channel: Channel | None = None
-        self.spoke = False
+        self.reasoning_callback = None
 
     def _fire_stream_delta(self, text: str) -> None:
         """Pass text on untouched: leading newlines matter to a completion."""
-        if self.channel:
-            self.spoke = True
-            self.channel.send(text=text)
+        self.begun = True
+        self.say(text)
 
     def call(self, channel: Channel, request: Message) -> Message:
-        self.channel, self.spoke = channel, False
+        self.channel = channel
         self.max_tokens: int | None = request["maxTokens"] or self.most_tokens
         arguments: Message = self._build_api_kwargs(request["messages"])
         if self.api_mode == "codex_responses":
@@ -39,7 +38,7 @@ class Caller(Agent):
         try:
             response = self._interruptible_streaming_api_call(arguments)
         except Exception as error:
-            raise RuntimeError(self._summarize_api_error(error)) from error
+            raise RuntimeError(CUT if self.cut else self._summarize_api_error(error)) from error
         if is_cut(response):
             raise RuntimeError(CUT)
         answer = self._get_transport().normalize_response(response)

@@ -9,8 +9,9 @@ from gateway.session_context import set_session_vars
 from hermes_constants import get_hermes_home
 from hermes_state import SessionDB
 
-from .agents import CUT, PLATFORM, Speaker, turn_settings
+from .agents import PLATFORM, turn_settings
 from .channel import Channel, Message
+from .speaker import CUT, Speaker
 from .turn import LEFT, Turn
 
 PATIENCE = 5  # seconds that a stopped turn gets to settle its history
@@ -45,7 +46,8 @@ class Sessions:
             turn = Turn(channel, request)
             instructions = f"{GatewayRunner._load_ephemeral_system_prompt()}\n\n{request['instructions']}"
             agent = Speaker(
-                turn,
+                channel,
+                turn=turn,
                 session_id=session,
                 session_db=self._db,
                 ephemeral_system_prompt=instructions.strip(),
@@ -73,7 +75,7 @@ class Sessions:
                     self._freed.notify_all()
 
     def _history(self, session: str) -> list[Message]:
-        """Load the history, giving a result to each call that a killed gateway left without one."""
+        """Load the history, first closing a turn that a cancel, failure or crash has left open."""
         history: list[Message] = self._db.get_messages_as_conversation(session)
         unanswered: dict[str, str] = {}
         for message in history:
@@ -81,9 +83,13 @@ class Sessions:
                 unanswered.pop(message.get("tool_call_id", ""), None)
             else:
                 unanswered = {call["id"]: call["function"]["name"] for call in message.get("tool_calls") or []}
+        if not history or (history[-1]["role"] == "assistant" and not unanswered):
+            return history
         for call, name in unanswered.items():
             self._db.append_message(session, "tool", LEFT, tool_name=name, tool_call_id=call)
-        return self._history(session) if unanswered else history
+        # Hermes would join an unanswered prompt to the next, and the model would act on both.
+        self._db.append_message(session, "assistant", "[This turn was stopped before its answer.]")
+        return self._history(session)
 
 
 def outcome(agent: Speaker, result: Message) -> Message:

@@ -22,7 +22,6 @@ class Turn:
     def __init__(self, channel: Channel, request: Message) -> None:
         self.channel = channel
         self.request = request
-        self.stopped = threading.Event()
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
         self._waiting: dict[int, queue.SimpleQueue[Message]] | None = {}
@@ -31,11 +30,9 @@ class Turn:
         """Hand the daemon's replies to the calls that wait for them, until it leaves."""
         while (message := self.channel.receive()) is not None:
             if message.get("cancel"):
-                self.stopped.set()
                 interrupt()
             elif self._waiting and (replies := self._waiting.get(message["id"])):
                 replies.put(message)
-        self.stopped.set()
         interrupt()
         with self._lock:
             waiting, self._waiting = self._waiting or {}, None

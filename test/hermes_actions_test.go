@@ -1,0 +1,38 @@
+package test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"hermes-acpd/protocol"
+	"hermes-acpd/test/harness"
+	"hermes-acpd/test/script"
+)
+
+func (r *hermesRig) servesActions(t *testing.T) {
+	d := hermesFor(t, r.daemon)
+	for method, c := range map[string]struct{ answer, path, want string }{
+		protocol.MethodCompletion: {"a + b", "completions.0.text", "a + b"},
+		protocol.MethodAnalysis:   {`{}`, "issues.0.message", "It subtracts"},
+		protocol.MethodRefactor:   {`{}`, "suggestions.0.diff", "+    return a + b"},
+		protocol.MethodAPIDoc:     {"# Adds two numbers", "documentation", "Adds two numbers"},
+	} {
+		name := "add_" + filepath.Base(method)
+		head := "def " + name + "(a, b):\n    return "
+		r.model.On(name, script.Steps(script.Say(c.answer)))
+		params := harness.Object{"file_path": "add.py", "workspace_root": harness.Workspace(t, "add.py", head+"a - b\n")}
+		if method == protocol.MethodCompletion {
+			params["prefix"], params["suffix"] = head, "\n"
+		}
+		hermesHolds(t, method, harness.Result(t, d.Curl(method, params)).Get(c.path).Str, c.want)
+		if sent := hermesSent(t, r.model, name); sent.Get("tools").Exists() || strings.Contains(sent.Body, "lighthouse keeper") {
+			t.Errorf("%s ran an agent: %s", method, sent.Body)
+		}
+	}
+	r.model.On("curl-chat", script.Steps(script.Say("Hello, curl.")))
+	chat := harness.Result(t, d.Curl("chat/query", harness.Object{"query": "curl-chat", "workspace_root": harness.Workspace(t)}))
+	if chat.Get("answer").Str != "Hello, curl." {
+		t.Errorf("chat/query gave %s", chat.Raw)
+	}
+}
