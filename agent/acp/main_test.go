@@ -83,9 +83,12 @@ func (c *chat) say(lines ...string) string {
 }
 
 // calls returns the responses to the fake agent's requests.
-func (c *chat) calls(lines ...string) []gjson.Result {
+func (c *chat) calls(lines ...string) (responses []gjson.Result) {
 	c.t.Helper()
-	return gjson.Get(c.say(lines...), "..@this").Array()
+	for line := range strings.Lines(c.say(lines...)) {
+		responses = append(responses, gjson.Parse(line))
+	}
+	return responses
 }
 
 func (c *chat) report() gjson.Result {

@@ -127,7 +127,7 @@ func (t *turn) ask(argument string) {
 	if id := response.Get("result.terminalId"); id.Exists() {
 		t.terminal = id.Str
 	}
-	t.say(response.Raw + "\n")
+	t.say(strings.TrimSpace(response.Raw) + "\n")
 }
 
 func (t *turn) report() {
