@@ -16,12 +16,17 @@ import (
 	"hermes-acpd/internal/process"
 )
 
-const recentCallers = 4
+const (
+	recentCallers = 4
+	fewProcesses  = 8
+)
 
 // peers asks the kernel who holds the other end of a socket.
 type peers struct {
 	mu     sync.Mutex
 	recent []int // the owner's processes that called last, which are looked at first
+	all    []int // the processes at the last look, in order
+	below  []int // those of them that the daemon started
 }
 
 // unix judges the process that connected, whoever holds the socket now.
@@ -68,19 +73,20 @@ func (p *peers) tcp(local, remote netip.AddrPort) standing {
 		return barred // closed already
 	}
 	link := fmt.Sprintf("socket:[%d]", peer.Inode)
+	all, below := p.processes()
 	hiding := false
-	for _, pid := range process.Descendants() {
+	for _, pid := range below {
 		held, err := holds(pid, link)
 		hiding = hiding || errors.Is(err, fs.ErrPermission)
 		// Until its exec, a new child shares the sockets of a program that embeds the daemon and calls it.
-		if held && !isHolder(os.Getpid(), link) {
+		if held && process.Descends(pid) && !isHolder(os.Getpid(), link) {
 			return barred
 		}
 	}
 	switch {
 	case int(peer.UID) != os.Geteuid():
 		return stranger
-	case p.findOwner(link):
+	case p.findOwner(link, all):
 		return welcome
 	case hiding:
 		return barred
@@ -89,7 +95,7 @@ func (p *peers) tcp(local, remote netip.AddrPort) standing {
 }
 
 // findOwner looks for a holder that the daemon did not start. It is mostly a recent caller or a new process.
-func (p *peers) findOwner(link string) bool {
+func (p *peers) findOwner(link string, all []int) bool {
 	p.mu.Lock()
 	recent := p.recent
 	p.mu.Unlock()
@@ -97,8 +103,8 @@ func (p *peers) findOwner(link string) bool {
 	if slices.ContainsFunc(recent, isOwner) {
 		return true
 	}
-	for _, name := range slices.Backward(list("/proc")) {
-		if pid, err := strconv.Atoi(name); err == nil && isOwner(pid) {
+	for _, pid := range slices.Backward(all) {
+		if isOwner(pid) {
 			p.mu.Lock()
 			p.recent = append([]int{pid}, p.recent[:min(len(p.recent), recentCallers-1)]...)
 			p.mu.Unlock()
@@ -108,14 +114,43 @@ func (p *peers) findOwner(link string) bool {
 	return false
 }
 
-func list(path string) []string {
-	dir, err := os.Open(path)
+// processes lists all processes, and those that the daemon started. Tracing everyone's parents
+// takes milliseconds, so it mostly asks only about those that are new since the last look.
+func (p *peers) processes() (all, below []int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	all = listProcesses()
+	fresh := slices.DeleteFunc(slices.Clone(all), func(pid int) bool { return hasPID(p.all, pid) })
+	if len(fresh) > fewProcesses {
+		below = process.Descendants()
+	} else {
+		below = slices.Concat(
+			slices.DeleteFunc(slices.Clone(p.below), func(pid int) bool { return !hasPID(all, pid) }),
+			slices.DeleteFunc(fresh, func(pid int) bool { return !process.Descends(pid) }))
+	}
+	p.all, p.below = all, below
+	return all, below
+}
+
+func hasPID(sorted []int, pid int) bool {
+	_, found := slices.BinarySearch(sorted, pid)
+	return found
+}
+
+func listProcesses() (pids []int) {
+	dir, err := os.Open("/proc")
 	if err != nil {
 		return nil
 	}
 	defer dir.Close()
 	names, _ := dir.Readdirnames(0)
-	return names
+	for _, name := range names {
+		if pid, err := strconv.Atoi(name); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	slices.Sort(pids)
+	return pids
 }
 
 func isHolder(pid int, link string) bool {

@@ -13,6 +13,10 @@ type session struct {
 	seq     int64        // the last stored update that the editor has had
 	opening bool         // a session/load or session/resume is unanswered
 	shown   bool         // an update has arrived since that was sent
+
+	// A prompt is replayed in pieces, of which only the last has a cursor.
+	pieces      int // since the last cursor, on this link
+	piecesShown int // on any link
 }
 
 func opensSession(method string) bool {
@@ -29,10 +33,18 @@ func (w *window) opening(c *call) {
 	w.sessions[c.session].opening, w.sessions[c.session].shown = true, false
 }
 
-func (w *window) updated(params protocol.Raw) {
-	if s := w.sessions[gjson.GetBytes(params, "sessionId").Str]; s != nil && s.advance(params) {
-		s.shown = true
+// updated notes a session/update, and reports whether the editor has had it already.
+func (w *window) updated(params protocol.Raw) (repeated bool) {
+	switch s := w.sessions[gjson.GetBytes(params, "sessionId").Str]; {
+	case s == nil:
+	case s.advance(params):
+		s.shown, s.pieces, s.piecesShown = true, 0, 0
+	case gjson.GetBytes(params, "update.sessionUpdate").Str == protocol.UserChunk:
+		s.pieces++
+		repeated = s.pieces <= s.piecesShown
+		s.piecesShown = max(s.piecesShown, s.pieces)
 	}
+	return repeated
 }
 
 // advance takes the cursor from an update's params or a result, if there is one.
@@ -89,9 +101,9 @@ func (w *window) forget(id string) {
 	delete(w.sessions, id)
 }
 
-// continueReplay turns a session/load that was cut short into a request for the rest.
+// continueReplay asks only for the rest of a session/load that was cut short.
 func (w *window) continueReplay(c *call) {
 	if s := w.sessions[c.session]; s != nil && s.shown {
-		c.frame = rpc.Request(protocol.Raw(c.id), "session/resume", withMember(c.params, metaPath+".after", s.seq))
+		c.frame = rpc.Request(protocol.Raw(c.id), c.method, withMember(c.params, metaPath+".after", s.seq))
 	}
 }

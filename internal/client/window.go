@@ -229,8 +229,8 @@ func (w *window) fromDaemon(ctx context.Context, packet rpc.Packet) {
 			frame = w.asked.ask(m, frame)
 		case m.IsCancel():
 			frame = w.asked.withdraw(m)
-		case m.Method == "session/update":
-			w.updated(m.Params)
+		case m.Method == "session/update" && w.updated(m.Params):
+			return
 		}
 	}
 	w.editor.Put(frame)
@@ -241,6 +241,9 @@ func (w *window) linked(link *rpc.Frames) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.link = link
+	for _, s := range w.sessions {
+		s.pieces = 0
+	}
 }
 
 // ready sends what has waited for the link, and repeats what the last link left unanswered.
