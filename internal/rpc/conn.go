@@ -101,37 +101,50 @@ func (c *Conn) Notify(ctx context.Context, method string, params any) error {
 
 // Call implements Peer. Notifications that preceded the response have been dispatched when it returns.
 func (c *Conn) Call(ctx context.Context, method string, params, result any) error {
-	if c.Reach() != Calls {
-		return protocol.KindUnavailable.Errorf("%s cannot be sent in answer to a POST: connect by WebSocket, TCP or stdio", method)
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	number, answer := c.expect()
-	defer c.forget(number)
-	id := strconv.AppendInt(nil, number, 10)
-	frame, err := encodeCall(id, method, params)
+	await, err := c.Begin(ctx, method, params)
 	if err != nil {
 		return err
 	}
-	if err := c.Send(ctx, frame); err != nil && !errors.Is(err, ErrClosed) {
-		return err
+	return await(ctx, result)
+}
+
+// Begin is the first half of Call: it returns once the request is queued, so that nothing sent
+// afterwards can overtake it. The caller must call await, once.
+func (c *Conn) Begin(ctx context.Context, method string, params any) (await func(ctx context.Context, result any) error, err error) {
+	if c.Reach() != Calls {
+		return nil, protocol.KindUnavailable.Errorf("%s cannot be sent in answer to a POST: connect by WebSocket, TCP or stdio", method)
 	}
-	select {
-	case response := <-answer:
-		return response.Decode(result)
-	case <-c.done:
-	case <-ctx.Done():
+	if err := ctx.Err(); err != nil {
+		return nil, err
 	}
-	switch {
-	case len(answer) > 0:
-		response := <-answer
-		return response.Decode(result)
-	case ctx.Err() != nil:
-		c.push(Cancellation(id))
-		return ctx.Err()
+	number, answer := c.expect()
+	id := strconv.AppendInt(nil, number, 10)
+	frame, err := encodeCall(id, method, params)
+	if err == nil {
+		err = c.Send(ctx, frame)
 	}
-	return ErrClosed
+	if err != nil && !errors.Is(err, ErrClosed) { // that one is await's to give, once Done is closed
+		c.forget(number)
+		return nil, err
+	}
+	return func(ctx context.Context, result any) error {
+		defer c.forget(number)
+		select {
+		case response := <-answer:
+			return response.Decode(result)
+		case <-c.done:
+		case <-ctx.Done():
+		}
+		switch {
+		case len(answer) > 0:
+			response := <-answer
+			return response.Decode(result)
+		case ctx.Err() != nil:
+			c.push(Cancellation(id))
+			return ctx.Err()
+		}
+		return ErrClosed
+	}, nil
 }
 
 func encodeCall(id protocol.Raw, method string, params any) ([]byte, error) {
@@ -140,23 +153,6 @@ func encodeCall(id protocol.Raw, method string, params any) ([]byte, error) {
 	}
 	encoded, err := protocol.Marshal(params)
 	return Request(id, method, encoded), err
-}
-
-// Decode gives a response's error, or decodes its result unless that is nil.
-func (m *Message) Decode(result any) error {
-	switch {
-	case m.Fault != nil:
-		return m.Fault
-	case m.Error != nil:
-		wire := new(protocol.Error)
-		if protocol.Unmarshal(m.Error, wire) != nil {
-			wire = &protocol.Error{Code: protocol.CodeInternal, Message: string(m.Error)}
-		}
-		return wire
-	case result == nil:
-		return nil
-	}
-	return protocol.Unmarshal(m.Result, result)
 }
 
 func (c *Conn) expect() (int64, chan Message) {

@@ -53,6 +53,23 @@ func (m *Message) Refusal() []byte {
 	return Failure(m.ID, m.Fault)
 }
 
+// Decode gives a response's error, or decodes its result unless that is nil.
+func (m *Message) Decode(result any) error {
+	switch {
+	case m.Fault != nil:
+		return m.Fault
+	case m.Error != nil:
+		wire := new(protocol.Error)
+		if protocol.Unmarshal(m.Error, wire) != nil {
+			wire = &protocol.Error{Code: protocol.CodeInternal, Message: string(m.Error)}
+		}
+		return wire
+	case result == nil:
+		return nil
+	}
+	return protocol.Unmarshal(m.Result, result)
+}
+
 // Request encodes a request, or with a nil id a notification. Params may be nil.
 func Request(id protocol.Raw, method string, params protocol.Raw) []byte {
 	frame := append(make([]byte, 0, len(id)+len(method)+len(params)+48), `{"jsonrpc":"2.0",`...)
