@@ -36,8 +36,7 @@ func init() {
 // keep reads a command from the daemon, reports its pid or why it did not start, and returns its
 // exit code once nothing is left of its tree.
 func keep(confined bool) int {
-	syscall.CloseOnExec(ordersFD)
-	syscall.CloseOnExec(reportsFD)
+	passOnOnlyStdio()
 	orders, reports := bufio.NewReader(os.NewFile(ordersFD, "orders")), os.NewFile(reportsFD, "reports")
 	defer reports.WriteString("done") //nolint:errcheck // the daemon may be gone
 
@@ -60,6 +59,18 @@ func keep(confined bool) int {
 		time.Sleep(pause)
 	}
 	return code
+}
+
+// passOnOnlyStdio also covers descriptors that the daemon itself inherited, which no sandbox checks.
+func passOnOnlyStdio() {
+	syscall.CloseOnExec(ordersFD)
+	syscall.CloseOnExec(reportsFD)
+	open, _ := os.ReadDir("/dev/fd")
+	for _, entry := range open {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > reportsFD {
+			syscall.CloseOnExec(fd)
+		}
+	}
 }
 
 func readField(r *bufio.Reader) (string, error) {

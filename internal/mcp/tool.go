@@ -1,0 +1,102 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"hermes-acpd/agent"
+	"hermes-acpd/protocol"
+)
+
+const (
+	maxTools = 1000 // of one server, whose pages might never end
+	maxName  = 64   // what model providers accept
+)
+
+// tools lists the server's tools in a fixed order, so that the model's prompt stays the same.
+func (l *link) tools(ctx context.Context) (tools []agent.Tool, err error) {
+	if offers := l.session.InitializeResult().Capabilities; offers != nil && offers.Tools == nil {
+		return nil, nil
+	}
+	defer context.AfterFunc(ctx, l.hangUp)()
+	for tool, err := range l.session.Tools(ctx, nil) {
+		if err != nil {
+			return nil, l.explain(ctx, err)
+		}
+		if tools = append(tools, l.adapt(tool)); len(tools) == maxTools {
+			break
+		}
+	}
+	slices.SortFunc(tools, func(a, b agent.Tool) int { return cmp.Compare(a.Name, b.Name) })
+	return tools, nil
+}
+
+func (l *link) adapt(tool *sdk.Tool) agent.Tool {
+	spec := agent.ToolSpec{Name: toolName(l.config.Name, tool.Name), Description: cmp.Or(tool.Description, tool.Title)}
+	if tool.Annotations != nil && tool.Annotations.ReadOnlyHint {
+		spec.Effect = agent.Fetches // only the server's word, so it still asks
+	}
+	schema := map[string]any{"type": "object", "properties": map[string]any{}} // providers insist on both
+	if given, ok := tool.InputSchema.(map[string]any); ok {
+		maps.Copy(schema, given)
+	}
+	spec.Schema, _ = json.Marshal(schema, json.Deterministic(true)) // it came from JSON
+	return agent.Tool{ToolSpec: spec, Run: func(ctx context.Context, input protocol.Raw) (agent.ToolResult, error) {
+		return l.call(ctx, tool.Name, input)
+	}}
+}
+
+// toolName is SERVER__TOOL. A name that had to be changed gets a checksum, which keeps it unique.
+func toolName(server, tool string) string {
+	full := strings.ReplaceAll(server, " ", "_") + "__" + tool
+	name := strings.Map(func(r rune) rune {
+		if r == '-' || r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
+			return r
+		}
+		return '_'
+	}, full)
+	if name == full && len(name) <= maxName {
+		return name
+	}
+	return fmt.Sprintf("%.*s_%08x", maxName-9, name, crc32.ChecksumIEEE([]byte(full)))
+}
+
+func (l *link) call(ctx context.Context, name string, input protocol.Raw) (agent.ToolResult, error) {
+	var result *sdk.CallToolResult
+	done := make(chan error, 1)
+	go func() { // a write to a server that does not read ignores ctx, and ends only with the link
+		var err error
+		result, err = l.session.CallTool(ctx, &sdk.CallToolParams{Name: name, Arguments: input})
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return agent.ToolResult{}, ctx.Err()
+	case err := <-done:
+		if err != nil {
+			return agent.ToolResult{}, fmt.Errorf("the MCP server %q failed: %w", l.config.Name, l.explain(ctx, err))
+		}
+		return agent.ToolResult{Text: render(result), Failed: result.IsError}, nil
+	}
+}
+
+func render(result *sdk.CallToolResult) string {
+	if len(result.Content) == 0 && result.StructuredContent != nil {
+		return string(protocol.MustMarshal(result.StructuredContent))
+	}
+	blocks := make([]protocol.Block, len(result.Content))
+	for i, content := range result.Content { // ACP's content blocks are MCP's
+		data, _ := content.MarshalJSON()
+		_ = protocol.Unmarshal(data, &blocks[i])
+	}
+	return protocol.PlainText(blocks)
+}
