@@ -29,7 +29,7 @@ func TestAKeyGoesOnlyWhereItWasSetFor(t *testing.T) {
 		{"Anthropic with a URL alone", "claude-x", "ANTHROPIC_BASE_URL=http://window.test", "window.test", ""},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			for _, name := range strings.Fields("OPENAI_API_KEY OPENAI_ORG_ID OPENAI_ADMIN_KEY ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN") {
+			for name := range strings.FieldsSeq("OPENAI_API_KEY OPENAI_ORG_ID OPENAI_ADMIN_KEY ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN") {
 				t.Setenv(name, "from-the-process")
 			}
 			t.Setenv("OPENAI_BASE_URL", "http://process.test")

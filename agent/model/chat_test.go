@@ -260,7 +260,10 @@ func TestLeavingOrCancellingStopsTheModel(t *testing.T) {
 		<-r.Context().Done()
 		stopped <- true
 	})
-	for range m.compatible().Generate(t.Context(), hello()) {
+	for _, err := range m.compatible().Generate(t.Context(), hello()) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		break
 	}
 	<-stopped
