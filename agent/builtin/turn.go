@@ -36,7 +36,10 @@ func newTurn(opts *Options, host agent.Host, prompt agent.Prompt, history []agen
 }
 
 func (t *turn) modelSpec() string {
-	return cmp.Or(t.prompt.Settings[protocol.OptionModel], t.opts.Model)
+	if picked := t.prompt.Settings[protocol.OptionModel]; picked != "" && picked != defaultChoice {
+		return picked
+	}
+	return t.opts.Model
 }
 
 // newLoop prepares a loop that works on a request. Nobody is shown what it says.
