@@ -1,0 +1,92 @@
+package actions
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"hermes-acpd/internal/analysis"
+	"hermes-acpd/internal/workspace"
+	"hermes-acpd/protocol"
+)
+
+// Analyze checks a file, a folder or the workspace. It calls progress, which may be nil, for each
+// finished file, one call at a time.
+func (s *Service) Analyze(ctx context.Context, req protocol.AnalysisRequest, progress func(protocol.AnalysisProgress)) (none protocol.AnalysisResult, err error) {
+	for _, check := range req.Checks {
+		if !slices.Contains([]string{protocol.CheckIssues, protocol.CheckComplexity, protocol.CheckDependencies}, check) {
+			return none, protocol.KindInvalidParams.Errorf("checks: %q is not one of issues, complexity and dependencies", check)
+		}
+	}
+	target, err := s.subject(req.WorkspaceRoot, req.FilePath)
+	if err != nil {
+		return none, err
+	}
+	job := analysis.Job{Root: target.root(), Checks: req.Checks}
+	if req.Content == nil && target.isFolder() {
+		err = listFolder(ctx, &job, target)
+	} else {
+		err = takeFile(&job, target, req)
+	}
+	if err != nil {
+		return none, err
+	}
+	if !req.NoModel && (len(req.Checks) == 0 || slices.Contains(req.Checks, protocol.CheckIssues)) {
+		var model timed
+		if model, job.NoModel = s.model(ctx, protocol.MethodAnalysis, s.options.Config[protocol.MethodAnalysis]); job.NoModel == nil {
+			job.Model = model
+		}
+	}
+	if progress == nil {
+		progress = func(protocol.AnalysisProgress) {}
+	}
+	return s.analyzer.Run(ctx, job, progress)
+}
+
+func (f subject) isFolder() bool {
+	if f.ws == nil || f.path == "" {
+		return f.path == ""
+	}
+	info, err := f.ws.Stat(f.path)
+	return err == nil && info.IsDir()
+}
+
+func takeFile(job *analysis.Job, file subject, req protocol.AnalysisRequest) error {
+	content, err := file.read(req.Content)
+	switch {
+	case file.secret():
+		err = errors.New("it usually holds secrets")
+	case errors.Is(err, workspace.ErrBinary):
+		err = workspace.ErrBinary
+	case err != nil:
+		return err
+	}
+	job.Paths, job.Single, job.LanguageID = []string{file.path}, true, req.LanguageID
+	job.Read = func(string) (string, error) { return content, err }
+	return nil
+}
+
+// listFolder spells the paths as the folder is spelt: with no file_path, they are relative to the workspace.
+func listFolder(ctx context.Context, job *analysis.Job, folder subject) error {
+	if folder.ws == nil {
+		return protocol.KindInvalidParams.Errorf("file_path is missing, and there is no workspace to analyse: send workspace_root, or file_path and content")
+	}
+	names, base := map[string]string{}, folder.name()
+	job.Read = func(path string) (string, error) {
+		reader := workspace.Reader{Folder: folder.ws.Folder}
+		defer reader.Close()
+		data, err := reader.Read(names[path])
+		if err != nil {
+			return "", err
+		}
+		content, _, err := workspace.Decode(data)
+		return content, err
+	}
+	return folder.ws.Walk(ctx, filepath.Clean(folder.path), func(name string) error {
+		below, err := filepath.Rel(filepath.Clean(base), name)
+		path := filepath.Join(folder.path, below)
+		job.Paths, names[path] = append(job.Paths, path), name
+		return err
+	})
+}

@@ -1,0 +1,218 @@
+// Package analysis checks files: with parsers for syntax, complexity and dependencies, and with a
+// model for the faults that no parser finds.
+package analysis
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/maypok86/otter/v2"
+	"golang.org/x/sync/errgroup"
+
+	"hermes-acpd/agent"
+	"hermes-acpd/internal/syntax"
+	"hermes-acpd/internal/text"
+	"hermes-acpd/protocol"
+)
+
+const (
+	cacheBytes = 16 << 20 // for each of the two caches
+	// filesInReview is how many files may wait for the model, whose own limit is the one that binds.
+	filesInReview = 16
+)
+
+// Job says what to check.
+type Job struct {
+	Root       string // results are never shared between roots
+	Paths      []string
+	Read       func(path string) (string, error) // called concurrently
+	Single     bool                              // one file that was asked for by name, whose failure is the job's
+	LanguageID string
+	Checks     []string    // empty: all
+	Model      agent.Model // nil: parsers only
+	NoModel    error       // why Model is nil, unless that was asked for
+}
+
+// Analyzer runs jobs, and remembers results by content.
+type Analyzer struct {
+	outlines func() *otter.Cache[cacheKey, syntax.Outline]
+	findings func() *otter.Cache[cacheKey, []finding]
+	onCache  func(cache string, hit bool)
+}
+
+type cacheKey struct {
+	root, language string
+	model          agent.Model
+	sum            [sha256.Size]byte
+}
+
+// New makes an analyzer, which tells onCache of each look-up.
+func New(onCache func(cache string, hit bool)) *Analyzer {
+	return &Analyzer{
+		onCache: onCache,
+		outlines: newCache(func(o syntax.Outline) int {
+			return 64 * (len(o.Errors) + len(o.Functions) + len(o.Imports))
+		}),
+		findings: newCache(func(found []finding) int { return 1024 * len(found) }),
+	}
+}
+
+func newCache[V any](bytes func(V) int) func() *otter.Cache[cacheKey, V] {
+	return sync.OnceValue(func() *otter.Cache[cacheKey, V] {
+		return otter.Must(&otter.Options[cacheKey, V]{
+			MaximumWeight: cacheBytes,
+			Weigher:       func(_ cacheKey, value V) uint32 { return uint32(256 + bytes(value)) },
+		})
+	})
+}
+
+// run is a job under way.
+type run struct {
+	*Analyzer
+	Job
+	modelDown atomic.Pointer[error] // a failure that every further call would meet too
+}
+
+// Run checks the job's files in parallel. It calls progress for each, one call at a time.
+func (a *Analyzer) Run(ctx context.Context, job Job, progress func(protocol.AnalysisProgress)) (all protocol.AnalysisResult, err error) {
+	r := &run{Analyzer: a, Job: job}
+	results := make([]protocol.AnalysisResult, len(job.Paths))
+	workers := runtime.GOMAXPROCS(0)
+	if job.Model != nil {
+		workers = max(workers, filesInReview)
+	}
+	var (
+		taken     atomic.Int64
+		reporting sync.Mutex
+		done      int
+	)
+	group, ctx := errgroup.WithContext(ctx)
+	for range min(workers, len(job.Paths)) {
+		group.Go(func() (err error) {
+			for i := int(taken.Add(1)) - 1; i < len(job.Paths); i = int(taken.Add(1)) - 1 {
+				if results[i], err = r.file(ctx, job.Paths[i]); err != nil || ctx.Err() != nil {
+					return cmp.Or(ctx.Err(), err)
+				}
+				reporting.Lock()
+				done++
+				progress(protocol.AnalysisProgress{FilePath: job.Paths[i], Done: done, Total: len(job.Paths), AnalysisResult: results[i]})
+				reporting.Unlock()
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return all, err
+	}
+	for _, result := range results {
+		all.Issues = append(all.Issues, result.Issues...)
+		all.Complexity = append(all.Complexity, result.Complexity...)
+		all.Dependencies = append(all.Dependencies, result.Dependencies...)
+		all.Skipped = append(all.Skipped, result.Skipped...)
+	}
+	return all, nil
+}
+
+func (r *run) wants(check string) bool { return len(r.Checks) == 0 || slices.Contains(r.Checks, check) }
+
+// source is a file that has been read.
+type source struct {
+	path, language, content string
+	index                   *text.Index
+	protocol.AnalysisResult
+}
+
+func (s *source) skip(format string, args ...any) {
+	s.Skipped = append(s.Skipped, protocol.Skipped{FilePath: s.path, Reason: fmt.Sprintf(format, args...)})
+}
+
+func (r *run) file(ctx context.Context, path string) (_ protocol.AnalysisResult, err error) {
+	s := &source{path: path}
+	s.content, err = r.Read(path)
+	s.language = syntax.Detect(r.LanguageID, path, s.content)
+	switch {
+	case err != nil:
+		s.skip("%v", err)
+	case !r.Single && !syntax.IsCode(s.language):
+		s.skip("not source code")
+	case !text.Blank(s.content):
+		s.index = text.NewIndex(s.content)
+		return r.check(ctx, s)
+	}
+	return s.AnalysisResult, nil
+}
+
+func (r *run) check(ctx context.Context, s *source) (protocol.AnalysisResult, error) {
+	outline, err := r.outline(ctx, s)
+	if errors.Is(err, syntax.ErrNoParser) {
+		s.skip("no parser for %s, so syntax, complexity and dependencies were not checked", cmp.Or(s.language, "this file's language"))
+	} else if err != nil {
+		return s.AnalysisResult, err
+	}
+	r.report(s, outline)
+
+	switch down := r.modelDown.Load(); {
+	case !r.wants(protocol.CheckIssues) || r.Model == nil && r.NoModel == nil:
+	case r.Model == nil:
+		s.skip("not reviewed by a model: %v", r.NoModel)
+	case text.Minified(s.content):
+		s.skip("not reviewed by a model: it is minified")
+	case down != nil:
+		s.skip("not reviewed by a model: %v", *down)
+	default:
+		if err := r.review(ctx, s, outline); err != nil {
+			if r.Single {
+				return s.AnalysisResult, err
+			}
+			if kind := protocol.KindOf(err); kind == protocol.KindUnavailable || kind == protocol.KindAuth {
+				r.modelDown.Store(&err)
+			}
+			s.skip("not reviewed by a model: %v", err)
+		}
+	}
+	return s.AnalysisResult, nil
+}
+
+func (r *run) outline(ctx context.Context, s *source) (outline syntax.Outline, err error) {
+	key := cacheKey{root: r.Root, language: s.language, sum: sha256.Sum256([]byte(s.content))}
+	outline, hit := r.outlines().GetIfPresent(key)
+	if r.onCache("syntax", hit); hit {
+		return outline, nil
+	}
+	if outline, err = syntax.Parse(ctx, s.language, s.content); err == nil {
+		r.outlines().Set(key, outline)
+	}
+	return outline, err
+}
+
+// report adds what the parser found.
+func (r *run) report(s *source, outline syntax.Outline) {
+	if r.wants(protocol.CheckIssues) {
+		for _, e := range outline.Errors {
+			issue := protocol.Issue{FilePath: s.path, Range: s.index.Range(e.Start, e.End), Severity: protocol.SeverityError, Message: e.Message, Source: protocol.SourceSyntax}
+			if e.Unsure {
+				issue.Severity = protocol.SeverityWarning
+			}
+			s.Issues = append(s.Issues, issue)
+		}
+	} else if len(outline.Errors) > 0 {
+		s.skip("it has syntax errors, so its results may be incomplete")
+	}
+	if r.wants(protocol.CheckComplexity) {
+		for _, f := range outline.Functions {
+			s.Complexity = append(s.Complexity, protocol.Complexity{FilePath: s.path, Name: f.Name, Range: s.index.Range(f.Start, f.End), Cyclomatic: f.Cyclomatic})
+		}
+	}
+	if r.wants(protocol.CheckDependencies) {
+		for _, name := range outline.Imports {
+			s.Dependencies = append(s.Dependencies, protocol.Dependency{FilePath: s.path, Name: name})
+		}
+	}
+}

@@ -1,0 +1,134 @@
+// Package answer gets usable text and JSON out of what a chat model says.
+package answer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"hermes-acpd/agent"
+	"hermes-acpd/internal/text"
+	"hermes-acpd/protocol"
+)
+
+// Budget is what one call may hold.
+type Budget struct {
+	CodeBytes int
+	MaxTokens int
+}
+
+// BudgetOf leaves room in the model's context for an answer and for its repair.
+func BudgetOf(traits agent.ModelTraits) Budget {
+	if traits.ContextTokens == 0 {
+		return Budget{CodeBytes: 96 << 10, MaxTokens: 8192}
+	}
+	// Code takes about three bytes a token, so it fills a third of the context.
+	return Budget{CodeBytes: traits.ContextTokens, MaxTokens: min(traits.ContextTokens/4, 8192)}
+}
+
+// Ask hands a model's answer to accept. If that refuses it, the model is told why and has one more try.
+func Ask(ctx context.Context, model agent.Model, req agent.Request, accept func(answer string) error) error {
+	for repaired := false; ; repaired = true {
+		said, stop, err := agent.Answer(ctx, model, req)
+		switch {
+		case err != nil:
+			return err
+		case stop == protocol.MaxTokens:
+			return protocol.KindModel.Errorf("the model's answer was cut off at its length limit: ask about less code, or give this action a stronger model")
+		case stop == protocol.Refusal:
+			return protocol.KindModel.Errorf("the model refused to answer: change the request, or give this action another model")
+		}
+		said, _ = AfterThought(said)
+		if text.Blank(said) {
+			said, err = "(nothing)", errors.New("it is empty")
+		} else if err = accept(said); err == nil {
+			return nil
+		}
+		if repaired {
+			return protocol.KindModel.Errorf("the model's answer is unusable, also after a repair (%w): try again, or give this action a stronger model", err)
+		}
+		// The task is told again, since an agent that stands in for a model may see only the last message.
+		repair := "Your answer is unusable: " + err.Error() + "\nDo the task again, and avoid that.\n\n" + req.Messages[0].Text()
+		req.Messages = slices.Concat(req.Messages, []agent.Message{agent.Say(agent.Assistant, said), agent.Say(agent.User, repair)})
+	}
+}
+
+// AfterThought drops the <think> block that some models start with. It reports false while that is open.
+func AfterThought(said string) (string, bool) {
+	if !strings.HasPrefix(strings.TrimSpace(said), "<think>") {
+		return said, true
+	}
+	_, rest, closed := strings.Cut(said, "</think>")
+	return strings.TrimLeft(rest, "\r\n"), closed
+}
+
+// JSON finds the JSON value in an answer: all of it, or else the longest object or array in its prose.
+func JSON(said string) (protocol.Raw, error) {
+	if whole := protocol.Raw(strings.TrimSpace(Unfence(said))); whole.IsValid(jsontext.AllowInvalidUTF8(true)) {
+		return whole, nil
+	}
+	var best protocol.Raw
+	for range 32 {
+		start := strings.IndexAny(said, "{[")
+		if start < 0 {
+			break
+		}
+		decoder := jsontext.NewDecoder(strings.NewReader(said[start:]), jsontext.AllowInvalidUTF8(true))
+		value, err := decoder.ReadValue()
+		if len(value) > len(best) {
+			best = value
+		}
+		end := max(len(value), 1)
+		if broken, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+			if end = max(int(broken.ByteOffset), 1); end > 16 { // broken JSON, whose parts must not pass for the answer
+				return nil, errors.New("it is not valid JSON")
+			}
+		}
+		said = said[min(start+end, len(said)):]
+	}
+	if best == nil {
+		return nil, errors.New("it is not JSON")
+	}
+	return best, nil
+}
+
+// List decodes an answer of the form {key: [...]}, or the bare array that some models give instead.
+func List[T any](said, key string) ([]T, error) {
+	raw, err := JSON(said)
+	if err != nil {
+		return nil, err
+	}
+	var object map[string]protocol.Raw
+	if protocol.Unmarshal(raw, &object) == nil {
+		raw = object[key]
+	}
+	var list []T
+	if raw.Kind() != '[' || protocol.Unmarshal(raw, &list) != nil {
+		return nil, errors.New(`it lacks a list "` + key + `" of the form asked for`)
+	}
+	return list, nil
+}
+
+// Unfence returns the inside of an answer that is one fenced block, and any other answer as it is.
+func Unfence(said string) string {
+	first, inside, _ := strings.Cut(strings.TrimSpace(said), "\n")
+	fence := first[:len(first)-len(strings.TrimLeft(first, "`"))]
+	inside, closed := strings.CutSuffix(inside, "\n"+fence)
+	nests := strings.Contains(first, "markdown") || strings.HasSuffix(first, "`md")
+	if len(fence) < 3 || !closed || !nests && strings.Contains(inside, "\n"+fence) {
+		return said
+	}
+	return inside + "\n"
+}
+
+// Fence wraps code for a prompt, in a fence that the code cannot close.
+func Fence(language, code string) string {
+	fence := "```"
+	for strings.Contains(code, fence) {
+		fence += fence
+	}
+	return fence + language + "\n" + strings.TrimSuffix(text.LF(code), "\n") + "\n" + fence
+}
