@@ -8,6 +8,7 @@ type InitializeRequest struct {
 	ProtocolVersion    Raw              `json:"protocolVersion,omitzero"` // some clients send a string
 	ClientCapabilities Raw              `json:"clientCapabilities,omitzero"`
 	ClientInfo         *Implementation  `json:"clientInfo,omitzero"`
+	WorkspaceRoot      string           `json:"workspace_root,omitzero"` // also list this workspace's own actions
 	Meta               Meta[WindowMeta] `json:"_meta,omitzero"`
 }
 
@@ -28,6 +29,7 @@ type WindowMeta struct {
 // AgentFlags picks a configured agent or describes a new one.
 type AgentFlags struct {
 	Name        string   `json:"name,omitzero"`
+	Base        string   `json:"base,omitzero"` // the configured agent that a described one adds to
 	Description string   `json:"description,omitzero"`
 	Model       string   `json:"model,omitzero"`
 	Skills      []string `json:"skills,omitzero"`
@@ -50,10 +52,12 @@ type AgentHealth struct {
 
 // The daemon's own methods. ACP reserves names that start with an underscore for extensions.
 const (
-	MethodStatus    = "_hermes-acpd/status"
-	MethodStop      = "_hermes-acpd/stop"
-	MethodApprovals = "_hermes-acpd/approvals/list"
-	MethodRevoke    = "_hermes-acpd/approvals/revoke"
+	MethodStatus      = "_hermes-acpd/status"
+	MethodStop        = "_hermes-acpd/stop"
+	MethodApprovals   = "_hermes-acpd/approvals/list"
+	MethodRevoke      = "_hermes-acpd/approvals/revoke"
+	MethodProbe       = "_hermes-acpd/probe"
+	MethodSessionInfo = "_hermes-acpd/session/info"
 	// MethodSync goes to an editor amid a burst of updates. Any answer, an error too, asks for more.
 	MethodSync = "_hermes-acpd/sync"
 )
@@ -76,4 +80,10 @@ type Status struct {
 // StopRequest is the params of MethodStop.
 type StopRequest struct {
 	WhenIdle bool `json:"whenIdle,omitzero"` // wait until no turn runs, as an upgrade does
+}
+
+// Probe is the params and the result of MethodProbe, which asks a model for a short answer.
+type Probe struct {
+	Model  string `json:"model"` // in the params, empty for the default agent's
+	Answer string `json:"answer,omitzero"`
 }

@@ -64,7 +64,7 @@ type OpenRequest struct {
 type OpenMeta struct {
 	Agent string `json:"agent,omitzero"` // session/new: which agent
 	Watch bool   `json:"watch,omitzero"` // session/load: only to read: start no agent, and send no requests
-	After *int64 `json:"after,omitzero"` // session/resume: first send what follows this Cursor
+	After *int64 `json:"after,omitzero"` // first send what follows this Cursor, and nothing before
 }
 
 // OpenResult is the result of session/new, session/load and session/resume.
