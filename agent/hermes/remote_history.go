@@ -52,11 +52,11 @@ func fold(message agent.Message) (agent.Role, string) {
 		}
 		return agent.Assistant, fmt.Sprintf("[%s: %s]", outcome, clip(message.Text(), foldedBytes))
 	}
-	text := message.Text()
+	lines := []string{message.Text()}
 	for _, call := range message.ToolCalls {
-		text += fmt.Sprintf("\n[Called %s with %s]", call.Name, clip(string(call.Input), foldedBytes))
+		lines = append(lines, fmt.Sprintf("[Called %s with %s]", call.Name, clip(string(call.Input), foldedBytes)))
 	}
-	return message.Role, strings.TrimSpace(text)
+	return message.Role, strings.TrimSpace(strings.Join(lines, "\n"))
 }
 
 // clip keeps both ends of a long text.
