@@ -14,7 +14,7 @@ import (
 	"hermes-acpd/protocol"
 )
 
-// This file mends what no general rule can in `hermes acp`. Tests against the release pin each point.
+// This file mends what no general rule can in `hermes acp`.
 
 // hermesPatience is how long Hermes waits for a permission before it goes on as if refused.
 const hermesPatience = time.Minute

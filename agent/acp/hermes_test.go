@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -103,5 +105,20 @@ func TestHermesIsMended(t *testing.T) {
 
 		model.On("", script.Steps(script.Reply{Chunks: []string{"Half an"}, Cut: true})) // Hermes asks the model to continue
 		holds(t, fmt.Sprint(c.try("get-cut").Err), "failed or was cut short")
+	})
+}
+
+func TestAQuestionExpiresWhenHermesStopsWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		host := &agenttest.Host{OnAsk: func(ctx context.Context, _ string, _ protocol.Raw) (protocol.Raw, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}}
+		l, asked := &link{host: host, child: &child{hello: gjson.Parse(`{"agentInfo":{"name":"hermes-agent"}}`)}}, time.Now()
+		l.begin()
+		answer, err := l.request(protocol.MethodPermission, protocol.Raw("{}"))(t.Context())
+		equal(t, []any{err, time.Since(asked)}, []any{nil, time.Minute})
+		holds(t, answer, "cancelled")
+		holds(t, string(host.Updates(protocol.Noticed)[0]), "expired")
 	})
 }

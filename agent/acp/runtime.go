@@ -64,7 +64,7 @@ func New(opts Options) *Runtime {
 	opts.Agent.StartupTimeout = cmp.Or(opts.Agent.StartupTimeout, time.Minute)
 	opts.MessageBytes = cmp.Or(opts.MessageBytes, rpc.DefaultMessageBytes)
 	opts.IdleTimeout = cmp.Or(opts.IdleTimeout, 10*time.Minute)
-	opts.Log = cmp.Or(opts.Log, zap.NewNop()).With(zap.String("agent", opts.Agent.Name))
+	opts.Log = cmp.Or(opts.Log, zap.NewNop())
 	r := &Runtime{opts: opts, current: map[poolKey]*child{}, children: map[*child]bool{}, failures: map[poolKey]failure{}}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	return r

@@ -38,12 +38,18 @@ type reply struct {
 func (l *link) prompt(ctx context.Context, abandoned <-chan struct{}, blocks []protocol.Block) (agent.Outcome, error) {
 	t, afterCancel := l.begin()
 	defer l.end(t)
+	await, err := l.child.conn.Begin(ctx, "session/prompt", protocol.PromptRequest{SessionID: l.id, Prompt: blocks})
+	if errors.Is(err, context.Canceled) {
+		return agent.Outcome{}, err
+	} else if err != nil {
+		return agent.Outcome{}, l.child.explain("session/prompt", err)
+	}
 	waiting, giveUp := context.WithCancel(context.Background())
 	defer giveUp()
 	replied := make(chan reply, 1)
 	go func() {
 		var r reply
-		r.err = l.child.conn.Call(waiting, "session/prompt", protocol.PromptRequest{SessionID: l.id, Prompt: blocks}, &r.result)
+		r.err = await(waiting, &r.result)
 		replied <- r
 	}()
 	select {
