@@ -22,17 +22,11 @@ type Header struct {
 	Title    string              `json:"title,omitzero"`
 	Agent    protocol.AgentFlags `json:"agent"`
 	Settings map[string]string   `json:"settings,omitempty"`
-	State    protocol.Raw        `json:"state,omitzero"`    // the runtime's, to resume with
-	Retell   bool                `json:"retell,omitzero"`   // the runtime has yet to be told the history
-	Reminder string              `json:"reminder,omitzero"` // goes to the agent with the next prompt
-	Since    int64               `json:"since,omitzero"`    // the agent's history follows this entry
-	Edits    []Span              `json:"edits,omitempty"`   // the turns that can be undone, oldest first
-}
-
-// Span is the entries that follow After, up to and including UpTo.
-type Span struct {
-	After int64 `json:"after"`
-	UpTo  int64 `json:"upTo"`
+	State    protocol.Raw        `json:"state,omitzero"`     // the runtime's, to resume with
+	Retell   bool                `json:"retell,omitzero"`    // the runtime has yet to be told the history
+	Reminder string              `json:"reminder,omitzero"`  // goes to the agent with the next prompt
+	Since    int64               `json:"since,omitzero"`     // the agent's history follows this entry
+	Undoable []int64             `json:"undoable,omitempty"` // the entry before each turn that edited files, oldest first
 }
 
 const headerColumns = "id, root, header, used, updated_at"

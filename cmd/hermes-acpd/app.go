@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"hermes-acpd/configs"
+	"hermes-acpd/internal/client"
+	"hermes-acpd/internal/rpc"
+	"hermes-acpd/internal/state"
+	"hermes-acpd/protocol"
+)
+
+// app is what the commands share.
+type app struct {
+	flags configs.Flags
+	json  bool
+}
+
+// locate finds the daemon, and says how to start one.
+func (a *app) locate() (configs.Config, client.Options, error) {
+	config, err := configs.Locate(a.flags)
+	if err != nil {
+		return config, client.Options{}, err
+	}
+	self, err := os.Executable()
+	start := []string{self, "serve", "--on-demand", "--state-dir", config.StateDir}
+	for flag, value := range map[string]string{"--config": a.flags.Config, "--env-file": a.flags.EnvFile, "--log-level": a.flags.LogLevel} {
+		if value != "" {
+			start = append(start, flag, value)
+		}
+	}
+	return config, client.Options{StateDir: config.StateDir, URL: config.RemoteURL, Token: config.Token, Start: start}, err
+}
+
+func (a *app) stateDir() (*state.Dir, error) {
+	config, err := configs.Locate(a.flags)
+	if err != nil {
+		return nil, err
+	}
+	return state.Open(config.StateDir)
+}
+
+// dial connects to a daemon that is running.
+func (a *app) dial(ctx context.Context) (*rpc.Conn, error) {
+	_, options, err := a.locate()
+	if err != nil {
+		return nil, err
+	}
+	options.Start = nil
+	return client.Dial(ctx, options, nil)
+}
+
+// connect joins the daemon with this shell's environment, starting it if need be. The dispatcher may be nil.
+func (a *app) connect(ctx context.Context, dispatcher rpc.Dispatcher) (*rpc.Conn, error) {
+	config, options, err := a.locate()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := client.Dial(ctx, options, dispatcher)
+	if err != nil {
+		return nil, err
+	}
+	var hello protocol.InitializeRequest
+	if options.URL == "" {
+		hello.Meta.Own.Env = config.Env
+	}
+	if err := conn.Call(ctx, "initialize", hello, nil); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// connected makes a command's body of a function that talks to the daemon.
+func (a *app) connected(run func(ctx context.Context, conn *rpc.Conn, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		conn, err := a.connect(cmd.Context(), nil)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return run(cmd.Context(), conn, args)
+	}
+}
+
+// reporting gives a command the --json flag.
+func (a *app) reporting(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	return cmd
+}
+
+// report prints a result: as JSON if that was asked for, else as the rows of a table.
+func (a *app) report(result any, rows ...[]string) error {
+	if a.json {
+		return printJSON(result)
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = strings.NewReplacer("\t", " ", "\n", `\n`).Replace(printable(cell))
+		}
+		fmt.Fprintln(table, strings.TrimRight(strings.Join(row, "\t"), "\t"))
+	}
+	return table.Flush()
+}
+
+func printJSON(value any) error {
+	data := protocol.MustMarshal(value)
+	_ = data.Indent() // it was just encoded
+	_, err := fmt.Printf("%s\n", []byte(data))
+	return err
+}
+
+// printable keeps a model's or a file's text from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, strings.ReplaceAll(text, "\r\n", "\n"))
+}

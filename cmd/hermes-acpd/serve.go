@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hermes-acpd/configs"
+	"hermes-acpd/daemon"
+	"hermes-acpd/internal/client"
+	"hermes-acpd/protocol"
+)
+
+func serveCommand(app *app) *cobra.Command {
+	var (
+		port     int
+		onDemand bool
+	)
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the daemon in the foreground",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("port") {
+				app.flags.Port = &port
+			}
+			return serve(cmd.Context(), app.flags, onDemand)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&app.flags.Host, "host", "", "the address to listen on (default 127.0.0.1)")
+	flags.IntVar(&port, "port", 3000, "the port; 0 picks a free one")
+	flags.StringVar(&app.flags.HermesURL, "hermes-url", "", "use the Hermes gateway that runs at this URL")
+	flags.StringVar(&app.flags.Model, "model", "", "use the built-in agent on this provider:model")
+	flags.StringVar(&app.flags.Workspace, "workspace", "", "the workspace of calls that name none")
+	flags.StringVar(&app.flags.LogLevel, "log-level", "", "trace, debug, info, warn or error (default info)")
+	flags.BoolVar(&onDemand, "on-demand", false, "run as the daemon that an editor starts")
+	_ = flags.MarkHidden("on-demand")
+	return cmd
+}
+
+func serve(ctx context.Context, flags configs.Flags, onDemand bool) error {
+	config, err := configs.Load(flags)
+	if err != nil {
+		return err
+	}
+	options := daemon.Options{Config: &config, OnDemand: onDemand, Stderr: os.Stderr}
+	if onDemand {
+		// Its stderr is the log file already, and nothing of the first editor's project may stick to it.
+		options.Stderr, config.Workspace = nil, ""
+		_ = os.Chdir(config.StateDir)
+	}
+	d, err := daemon.New(ctx, options)
+	if errors.Is(err, daemon.ErrRunning) {
+		if onDemand {
+			return nil
+		}
+		d, err = takeOver(ctx, options)
+	}
+	if err != nil {
+		return err
+	}
+	err = d.Run(ctx)
+	return errors.Join(err, d.Close(context.Background()))
+}
+
+// takeOver replaces a daemon that an editor started, once it is idle. Its windows follow by themselves.
+func takeOver(ctx context.Context, options daemon.Options) (*daemon.Daemon, error) {
+	for asked := 0; ; {
+		if conn, err := client.Dial(ctx, client.Options{StateDir: options.Config.StateDir}, nil); err == nil {
+			var status protocol.Status
+			if conn.Call(ctx, protocol.MethodStatus, nil, &status) == nil && status.Status != "draining" && status.PID != asked {
+				if !status.OnDemand {
+					_ = conn.Close()
+					return nil, fmt.Errorf("the daemon is already running at %s (pid %d): `hermes-acpd stop` ends it, and --state-dir runs a second one", status.URL, status.PID)
+				}
+				fmt.Fprintf(os.Stderr, "Taking over from the daemon that was started on demand (pid %d), once it has no turn running\n", status.PID)
+				_ = conn.Call(ctx, protocol.MethodStop, protocol.StopRequest{WhenIdle: true}, nil)
+				asked = status.PID
+			}
+			_ = conn.Close()
+		}
+		select {
+		case <-time.After(25 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if d, err := daemon.New(ctx, options); !errors.Is(err, daemon.ErrRunning) {
+			return d, err
+		}
+	}
+}

@@ -1,0 +1,221 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"hermes-acpd/agent"
+	"hermes-acpd/configs"
+	"hermes-acpd/handlers"
+	"hermes-acpd/internal/actions"
+	"hermes-acpd/internal/journal"
+	"hermes-acpd/internal/logs"
+	"hermes-acpd/internal/metrics"
+	"hermes-acpd/internal/session"
+	"hermes-acpd/internal/state"
+	"hermes-acpd/internal/tools"
+	"hermes-acpd/internal/workspace"
+	"hermes-acpd/protocol"
+	"hermes-acpd/transport"
+)
+
+// ErrRunning means that another daemon uses the state folder.
+var ErrRunning = state.ErrLocked
+
+// Daemon is one server. Several can run in one process, each with its own state folder.
+type Daemon struct {
+	config   *configs.Config
+	server   protocol.Implementation
+	onDemand bool
+	started  time.Time
+	url      atomic.Pointer[string]
+	log      *zap.Logger
+	logFile  *logs.File
+
+	lock      *state.Lock
+	journal   *journal.Journal
+	models    *models
+	agents    *roster
+	metrics   *metrics.Metrics
+	sessions  *session.Manager
+	actions   *actions.Service
+	table     *handlers.Table
+	transport *transport.Server
+
+	stopping, retiring context.Context
+	stop, retire       context.CancelFunc
+	tasks              sync.WaitGroup
+	closing            sync.Once
+}
+
+// New takes the state folder and opens the journal. It listens nowhere yet, and must be closed.
+func New(ctx context.Context, options Options) (*Daemon, error) {
+	if options.Config == nil {
+		loaded, err := configs.Load(configs.Flags{})
+		if err != nil {
+			return nil, err
+		}
+		options.Config = &loaded
+	}
+	config := *options.Config
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	if config.StateDir == "" {
+		return nil, errors.New("Config.StateDir is required: name the folder that stores the sessions")
+	}
+	if config.Env == nil {
+		config.Env = os.Environ()
+	}
+	d := &Daemon{
+		config: &config, onDemand: options.OnDemand, started: time.Now(), metrics: metrics.New(),
+		server: protocol.Implementation{Name: cmp.Or(options.Name, "hermes-acpd"), Version: cmp.Or(options.Version, Version)},
+	}
+	d.stopping, d.stop = context.WithCancel(context.Background())
+	d.retiring, d.retire = context.WithCancel(context.Background())
+
+	dir, err := d.claim(options.Private)
+	if err != nil {
+		return nil, err
+	}
+	d.logFile = &logs.File{Path: dir.LogPath()}
+	if d.log = options.Logger; d.log == nil {
+		d.log = logs.New(config.Log.Level, d.logFile, cmp.Or(options.Stderr, io.Discard))
+	}
+	if d.journal, err = journal.Open(ctx, dir.Path("journal.db")); err != nil {
+		return nil, errors.Join(err, d.lock.Release())
+	}
+	if err := d.wire(options, dir); err != nil {
+		return nil, errors.Join(err, d.journal.Close(), d.logFile.Close(), d.lock.Release())
+	}
+	d.tasks.Go(func() {
+		if err := d.journal.Prune(d.stopping, time.Now().AddDate(0, 0, -30)); err != nil && d.stopping.Err() == nil {
+			d.log.Warn("Old empty sessions could not be removed", zap.Error(err))
+		}
+	})
+	return d, nil
+}
+
+// claim locks the state folder, or for a private daemon the first free one below it.
+func (d *Daemon) claim(private bool) (*state.Dir, error) {
+	base := d.config.StateDir
+	cwd, _ := os.Getwd()
+	key := sha256.Sum256([]byte(d.server.Name + "\x00" + cwd))
+	for slot := 1; ; slot++ {
+		if private {
+			d.config.StateDir = filepath.Join(base, "private", fmt.Sprintf("%x-%d", key[:6], slot))
+		}
+		dir, err := state.Open(d.config.StateDir)
+		if err == nil {
+			d.lock, err = dir.Lock()
+		}
+		if !private || !errors.Is(err, state.ErrLocked) {
+			return dir, err
+		}
+	}
+}
+
+func (d *Daemon) wire(options Options, dir *state.Dir) (err error) {
+	config := d.config
+	token := config.Token
+	if token == "" {
+		if token, err = dir.Token(); err != nil {
+			return err
+		}
+	}
+	workspaces := workspace.NewRegistry(workspace.Options{FileBytes: config.Limits.FileBytes, Log: d.log})
+	if config.Workspace != "" {
+		if _, err := workspaces.Open(config.Workspace); err != nil {
+			return fmt.Errorf("the default workspace: %w", err)
+		}
+	}
+	d.models = newModels(config, options, d.log)
+	if d.agents, err = newRoster(config, options, d.models, d.log); err != nil {
+		return err
+	}
+	d.actions, err = actions.New(actions.Options{
+		Workspaces: workspaces, Workspace: config.Workspace, Config: config.Actions, Model: d.actionModel,
+		FileBytes: config.Limits.FileBytes, OnCache: d.metrics.Cache, Log: d.log,
+	})
+	if err != nil {
+		return err
+	}
+
+	private := []string{options.Config.StateDir}
+	if config.ConfigDir != "" {
+		private = append(private, config.ConfigDir)
+	}
+	d.sessions = session.NewManager(session.Options{
+		Journal: d.journal, Workspaces: workspaces, Agents: d.agents, Env: d.models.plainEnv, OnUsage: d.countTokens, Log: d.log,
+		Toolbox: tools.Options{Sandbox: config.Sandbox, Private: private, FileBytes: config.Limits.FileBytes, Around: aroundTools(options.Middleware), Log: d.log},
+	})
+	extra := map[string]handlers.Action{}
+	for _, action := range options.Actions {
+		extra[action.Name] = action.Run
+	}
+	d.table = handlers.New(handlers.Options{
+		Server: d.server, Daemon: control{d}, Sessions: d.sessions, Actions: d.actions, Extra: extra, Journal: d.journal,
+		Workspace: config.Workspace, EmptyRoot: d.models.emptyRoot, Metrics: d.metrics, Log: d.log,
+	})
+	d.transport = transport.New(transport.Options{
+		Service: d.table.Service, Open: d.openRoutes(), Token: token, Log: d.log, Trace: config.Log.Level == "trace",
+		AllowedOrigins: config.Server.AllowedOrigins, AllowedHosts: config.Server.AllowedHosts, TrustedPeers: config.Server.TrustedPeers,
+		MessageBytes: config.Limits.MessageBytes, CallsInFlight: config.Limits.CallsInFlight, Connections: config.Limits.Connections,
+	})
+	return nil
+}
+
+func (d *Daemon) countTokens(agentName string, usage agent.Usage) {
+	if d.agents.find(agentName) == nil {
+		agentName = "other" // a name that a window made up
+	}
+	d.metrics.Tokens(agentName, usage)
+}
+
+const (
+	drainTimeout = 10 * time.Second
+	closeTimeout = 5 * time.Second
+)
+
+// Close stops gracefully: it refuses new work, gives running turns ten seconds (less if ctx ends
+// first), records the rest as interrupted, and ends every agent and connection.
+func (d *Daemon) Close(ctx context.Context) (err error) {
+	d.closing.Do(func() {
+		d.stop()
+		d.table.Refuse()
+		drain, cancel := context.WithTimeout(ctx, drainTimeout)
+		defer cancel()
+		d.sessions.Drain(drain)
+		d.table.Settle(drain)
+
+		// The replies of interrupted turns still have to get out.
+		flush, cancel := context.WithTimeout(context.Background(), 250*time.Millisecond)
+		defer cancel()
+		d.table.Settle(flush)
+
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+		defer cancel()
+		d.sessions.Close()
+		d.actions.Close()
+		err = errors.Join(d.agents.close(ctx), d.models.catalog.Close(ctx))
+		if cutOff := d.transport.Shutdown(ctx); cutOff != nil {
+			d.log.Warn("Some connections were cut off", zap.Error(cutOff))
+		}
+		d.tasks.Wait()
+		err = errors.Join(err, d.journal.Close())
+		d.log.Info("Stopped")
+		err = errors.Join(err, d.logFile.Close(), d.lock.Release())
+	})
+	return err
+}

@@ -1,0 +1,167 @@
+package daemon
+
+import (
+	"context"
+	"iter"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"hermes-acpd/agent"
+	"hermes-acpd/agent/model"
+	"hermes-acpd/configs"
+	"hermes-acpd/handlers"
+	"hermes-acpd/internal/process"
+	"hermes-acpd/protocol"
+)
+
+// models hands out models, wrapped in the middleware. Equal requests give equal values, which caches rely on.
+type models struct {
+	catalog    *model.Catalog
+	defined    map[string]agent.Model
+	middleware []Middleware
+	env        []string // the daemon's own
+	plainEnv   []string // what a caller that brings no environment gets
+	emptyRoot  string
+}
+
+func newModels(config *configs.Config, options Options, log *zap.Logger) *models {
+	m := &models{
+		defined: options.Models, middleware: options.Middleware,
+		env: config.Env, plainEnv: config.Env, emptyRoot: filepath.Join(config.StateDir, "no-workspace"),
+	}
+	if options.OnDemand {
+		m.plainEnv = loginEnv(config.Env)
+	}
+	lent := config.Env
+	if options.OnDemand {
+		lent = slices.DeleteFunc(slices.Clone(lent), func(variable string) bool {
+			name, _, _ := strings.Cut(variable, "=")
+			return strings.HasSuffix(name, "_API_KEY") || strings.HasSuffix(name, "_BASE_URL")
+		})
+	}
+	m.catalog = model.NewCatalog(model.Options{Providers: config.Providers, Env: lent, StateDir: config.StateDir, Log: log})
+	return m
+}
+
+// loginEnv is what is left of one editor's environment without all that may belong to its project.
+func loginEnv(env []string) []string {
+	home := process.Getenv(env, "HOME")
+	kept := []string{"PATH=" + filepath.Join(home, ".local", "bin") + ":/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"}
+	for _, variable := range env {
+		name, _, _ := strings.Cut(variable, "=")
+		if slices.Contains([]string{"HOME", "USER", "LOGNAME", "SHELL", "LANG", "TZ", "SystemRoot", "USERPROFILE"}, name) ||
+			strings.HasPrefix(name, "LC_") || strings.HasPrefix(name, "XDG_") {
+			kept = append(kept, variable)
+		}
+	}
+	return kept
+}
+
+// get returns the model that a spec names, with the keys of a window's environment.
+func (m *models) get(spec string, env []string) (agent.Model, error) {
+	if defined, ok := m.defined[spec]; ok {
+		return m.wrap(defined), nil
+	}
+	if env == nil || slices.Equal(env, m.plainEnv) {
+		env = m.env
+	}
+	found, err := m.catalog.Get(spec, env)
+	if err != nil {
+		return nil, err
+	}
+	return m.wrap(found), nil
+}
+
+// of returns a runtime as a model: its own bare lane, or else throw-away conversations.
+func (m *models) of(name string, runtime agent.Runtime, env []string) agent.Model {
+	if bare, ok := runtime.(agent.Model); ok {
+		return m.wrap(bare)
+	}
+	if env == nil {
+		env = m.plainEnv
+	}
+	return m.wrap(standIn{name, runtime, strings.Join(env, "\x00"), m.emptyRoot})
+}
+
+// standIn is agent.AsModel as a value that can be compared.
+type standIn struct {
+	name      string
+	runtime   agent.Runtime
+	env, root string
+}
+
+func (s standIn) model() agent.Model {
+	return agent.AsModel(s.name, s.runtime, strings.Split(s.env, "\x00"), s.root)
+}
+
+func (s standIn) Ready(ctx context.Context) (agent.ModelTraits, error) { return s.model().Ready(ctx) }
+
+func (s standIn) Generate(ctx context.Context, req agent.Request) iter.Seq2[agent.Delta, error] {
+	return s.model().Generate(ctx, req)
+}
+
+func (m *models) wrap(inner agent.Model) agent.Model {
+	for i := len(m.middleware) - 1; i >= 0; i-- {
+		if m.middleware[i].Model != nil {
+			inner = wrapped{inner, &m.middleware[i]}
+		}
+	}
+	return inner
+}
+
+type wrapped struct {
+	agent.Model
+	by *Middleware
+}
+
+func (w wrapped) Generate(ctx context.Context, req agent.Request) iter.Seq2[agent.Delta, error] {
+	return w.by.Model(ctx, req, w.Model.Generate)
+}
+
+// aroundTools joins the tool middleware into one function.
+func aroundTools(middleware []Middleware) func(context.Context, agent.ToolCall, Use) (agent.ToolResult, error) {
+	return func(ctx context.Context, call agent.ToolCall, use Use) (agent.ToolResult, error) {
+		for _, m := range slices.Backward(middleware) {
+			if next := use; m.Tool != nil {
+				use = func(ctx context.Context, call agent.ToolCall) (agent.ToolResult, error) {
+					return m.Tool(ctx, call, next)
+				}
+			}
+		}
+		return use(ctx, call)
+	}
+}
+
+// actionModel returns the model of an action: the one that spec names, or else that of the caller's agent.
+func (d *Daemon) actionModel(ctx context.Context, spec string) (agent.Model, error) {
+	window := handlers.Window(ctx)
+	if spec != "" {
+		return d.models.get(spec, window.Env)
+	}
+	a, err := d.agents.Resolve(window.Agent)
+	if err != nil {
+		return nil, err
+	}
+	return a.Model("", window.Env)
+}
+
+// Probe asks a model for a short answer.
+func (c control) Probe(ctx context.Context, spec string) (protocol.Probe, error) {
+	m, err := c.actionModel(ctx, spec)
+	if err != nil {
+		return protocol.Probe{}, err
+	}
+	traits, err := m.Ready(ctx)
+	if err != nil {
+		return protocol.Probe{}, err
+	}
+	req := agent.Request{Messages: []agent.Message{agent.Say(agent.User, "Reply with the single word PONG.")}, MaxTokens: 64}
+	if traits.Fill == agent.FillMiddle {
+		req = agent.Request{Gap: &agent.Gap{Path: "probe.py", Prefix: "def add(a, b):"}, MaxTokens: 8}
+	}
+	answer, _, err := agent.Answer(ctx, m, req)
+	return protocol.Probe{Model: traits.Name, Answer: answer}, err
+}

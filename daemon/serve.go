@@ -1,0 +1,166 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"go.uber.org/zap"
+
+	"hermes-acpd/agent"
+	"hermes-acpd/internal/state"
+)
+
+// idleLimit is how long a daemon that an editor started stays without work or windows.
+const idleLimit = 30 * time.Minute
+
+// ServeStdio serves agents to the editor that launched this program, until it leaves or ctx ends.
+// The first agent is the default. With none, the user's configuration chooses.
+func ServeStdio(ctx context.Context, agents ...Agent) error {
+	return Options{Agents: agents, Stderr: os.Stderr}.ServeStdio(ctx)
+}
+
+// ServeStdio runs a private daemon with these options on stdin and stdout.
+func (o Options) ServeStdio(ctx context.Context) error {
+	o.Private = true
+	d, err := New(ctx, o)
+	if err != nil {
+		return err
+	}
+	d.warm()
+	err = d.ServeStream(ctx, os.Stdin, os.Stdout)
+	// Nobody else can join a private daemon, so its turns end with its editor.
+	now, cancel := context.WithCancel(ctx)
+	cancel()
+	return errors.Join(err, d.Close(now))
+}
+
+// ServeStream serves one trusted client until it leaves or ctx ends.
+func (d *Daemon) ServeStream(ctx context.Context, r io.Reader, w io.Writer) error {
+	return d.transport.ServeStream(ctx, r, w)
+}
+
+// Serve accepts HTTP, WebSocket and raw connections, behind the guard. It returns nil after Close.
+func (d *Daemon) Serve(listener net.Listener) error { return d.transport.Serve(listener) }
+
+// URL is where Run listens, or "" before it does.
+func (d *Daemon) URL() string {
+	if url := d.url.Load(); url != nil {
+		return *url
+	}
+	return ""
+}
+
+// Run serves on the configured port and on the state folder's socket, where the `acp` command
+// finds it. It returns when ctx ends or a client asks for a stop. The caller then closes the daemon.
+func (d *Daemon) Run(ctx context.Context) error {
+	port, err := d.listen()
+	if err != nil {
+		return err
+	}
+	socket, err := d.lock.Listen()
+	if err != nil {
+		return errors.Join(err, port.Close())
+	}
+	d.announce()
+	if !d.onDemand {
+		d.warm()
+	}
+	address := port.Addr().(*net.TCPAddr)
+	url := "http://" + address.String()
+	if address.IP.IsUnspecified() {
+		url = fmt.Sprint("http://127.0.0.1:", address.Port)
+	}
+	d.url.Store(&url)
+
+	failed := make(chan error, 2)
+	for _, listener := range []net.Listener{port, socket} {
+		d.tasks.Go(func() { failed <- d.Serve(listener) })
+	}
+	d.log.Info(fmt.Sprint("ACP Server listening on port ", address.Port), zap.String("url", url), zap.String("version", d.server.Version))
+	if err := d.lock.Publish(state.Info{PID: os.Getpid(), URL: url, Version: d.server.Version}); err != nil {
+		return err
+	}
+	if d.onDemand {
+		d.tasks.Go(d.stopWhenForgotten)
+	}
+	d.tasks.Go(d.stopWhenRetired)
+
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	case <-d.stopping.Done():
+	}
+	d.log.Info("Stopping")
+	return err
+}
+
+func (d *Daemon) listen() (net.Listener, error) {
+	server := d.config.Server
+	address := net.JoinHostPort(server.Host, strconv.Itoa(server.Port))
+	listener, err := net.Listen("tcp", address)
+	if err != nil && d.onDemand {
+		d.log.Info("The port is taken, so another is used", zap.Error(err))
+		listener, err = net.Listen("tcp", net.JoinHostPort(server.Host, "0"))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: stop the program that has the port, or pick another with --port", err)
+	}
+	return listener, nil
+}
+
+func (d *Daemon) announce() {
+	if len(d.config.Sources) > 0 {
+		d.log.Info("Read the settings", zap.Strings("files", d.config.Sources))
+	} else if d.config.ConfigDir != "" {
+		d.log.Info("No settings file was read: write " + filepath.Join(d.config.ConfigDir, "config.yaml") + ", or name one with --config or --env-file")
+	}
+	if name := d.agents.fallback.Name; name != "" {
+		d.log.Info("The default agent is " + name + ", because " + d.agents.reason)
+	} else {
+		d.log.Warn(errNoAgent.Error())
+	}
+}
+
+func (d *Daemon) warm() {
+	if a, err := d.agents.Resolve(d.agents.fallback); err == nil {
+		if runtime, ok := a.Runtime.(agent.Warmer); ok {
+			runtime.Warm()
+		}
+	}
+}
+
+// stopWhenRetired makes way for another binary once that costs no turn.
+func (d *Daemon) stopWhenRetired() {
+	select {
+	case <-d.retiring.Done():
+	case <-d.stopping.Done():
+	}
+	select {
+	case <-d.sessions.Idle():
+		d.stop()
+	case <-d.stopping.Done():
+	}
+}
+
+func (d *Daemon) stopWhenForgotten() {
+	for lastBusy := time.Now(); ; {
+		select {
+		case <-time.After(idleLimit / 10):
+		case <-d.stopping.Done():
+			return
+		}
+		switch {
+		case d.transport.Connections() > 0 || d.sessions.Load().Turns > 0:
+			lastBusy = time.Now()
+		case time.Since(lastBusy) > idleLimit && time.Since(d.table.LastCall()) > idleLimit:
+			d.stop()
+		}
+	}
+}

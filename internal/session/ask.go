@@ -1,0 +1,174 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+
+	"hermes-acpd/protocol"
+)
+
+// question is an open permission request.
+type question struct {
+	params protocol.Raw
+	ctx    context.Context // ends with the first answer, which withdraws the other dialogs
+	answer chan protocol.Raw
+	urgent bool // it is refused when no window shows it
+	shown  int  // in how many windows; guarded by Session.mu
+}
+
+// askAll puts a permission request to every window, and to each that joins, until one answers.
+func (t *Turn) askAll(ctx context.Context, params protocol.Raw) (protocol.Raw, error) {
+	s := t.s
+	params, err := sjson.SetBytes(params, "sessionId", s.ID)
+	if err != nil {
+		return nil, err
+	}
+	ctx, withdraw := context.WithCancel(ctx)
+	defer withdraw()
+	q := &question{params: params, ctx: ctx, answer: make(chan protocol.Raw, 1), urgent: t.prompt.Query}
+
+	s.mu.Lock()
+	s.questions = append(s.questions, q)
+	for _, v := range s.views {
+		s.showLocked(q, v)
+	}
+	if q.urgent && q.shown == 0 {
+		q.refuse()
+	}
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.questions = slices.DeleteFunc(s.questions, func(other *question) bool { return other == q })
+	}()
+
+	select {
+	case answer := <-q.answer:
+		withdraw()
+		if err := t.ctx.Err(); err != nil {
+			return nil, err
+		}
+		if err := s.save(only(newEntry(decisionEntry, decision{q.get("toolCall.toolCallId").Str, answer})), nil); err != nil {
+			t.cancel(err)
+			return nil, err
+		}
+		return answer, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (s *Session) showLocked(q *question, v *view) {
+	if !v.answers {
+		return
+	}
+	q.shown++
+	s.m.tasks.Go(func() {
+		var answer protocol.Raw
+		err := v.call(q.ctx, protocol.MethodPermission, q.params, &answer)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		q.shown--
+		left := errors.Is(err, errors.ErrUnsupported)
+		switch {
+		case err == nil && q.offers(answer):
+			q.settle(answer)
+		case q.shown > 0 || left && !q.urgent:
+			// Another window may still answer, or the next one to join.
+		case left:
+			q.refuse()
+		default:
+			q.settle(dismissed())
+		}
+	})
+}
+
+func (q *question) get(path string) gjson.Result { return gjson.GetBytes(q.params, path) }
+
+// offers reports whether an answer picks one of the question's options.
+func (q *question) offers(answer protocol.Raw) bool {
+	outcome := gjson.GetBytes(answer, "outcome")
+	return outcome.Get("outcome").Str == "selected" && slices.ContainsFunc(q.get("options.#.optionId").Array(), func(id gjson.Result) bool {
+		return id.Str == outcome.Get("optionId").Str
+	})
+}
+
+func (q *question) settle(answer protocol.Raw) {
+	select {
+	case q.answer <- answer:
+	default:
+	}
+}
+
+func (q *question) refuse() {
+	id := q.get(`options.#(kind=="` + protocol.RejectOnce + `").optionId`)
+	if !id.Exists() {
+		q.settle(dismissed())
+		return
+	}
+	q.settle(protocol.MustMarshal(protocol.PermissionResult{Outcome: protocol.PermissionOutcome{Outcome: "selected", OptionID: id.Str}}))
+}
+
+func dismissed() protocol.Raw { return protocol.Raw(`{"outcome":{"outcome":"cancelled"}}`) }
+
+// askOne sends an agent's request to a window that can serve it, by preference the prompting one.
+func (s *Session) askOne(ctx context.Context, t *Turn, method string, params protocol.Raw) (answer protocol.Raw, err error) {
+	terminal := gjson.GetBytes(params, "terminalId").Str
+	var chosen *view
+	s.mu.Lock()
+	for _, v := range s.views {
+		able := v.answers && v.w.serves(method, params) && (terminal == "" || slices.Contains(v.terminals, terminal))
+		if able && (chosen == nil || t != nil && v.w.WindowID == t.window.WindowID) {
+			chosen = v
+		}
+	}
+	s.mu.Unlock()
+	if chosen == nil {
+		return nil, errors.ErrUnsupported
+	}
+	if params, err = sjson.SetBytes(params, "sessionId", s.ID); err != nil {
+		return nil, err
+	}
+	if err := chosen.call(ctx, method, params, &answer); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch method {
+	case "terminal/create":
+		chosen.terminals = append(chosen.terminals, gjson.GetBytes(answer, "terminalId").Str)
+	case "terminal/release":
+		chosen.terminals = slices.DeleteFunc(chosen.terminals, func(id string) bool { return id == terminal })
+	}
+	return answer, nil
+}
+
+// call sends the window a request, behind the updates that came before it. It returns
+// errors.ErrUnsupported if the window leaves without answering.
+func (v *view) call(ctx context.Context, method string, params, result any) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(v.ctx, cancel)()
+
+	caughtUp := make(chan struct{})
+	v.s.m.tasks.Go(func() {
+		defer close(caughtUp)
+		v.catchUp()
+	})
+	select {
+	case <-caughtUp:
+	case <-ctx.Done():
+	}
+	err := ctx.Err()
+	if err == nil {
+		err = v.w.peer.Call(ctx, method, params, result)
+	}
+	if err != nil && (v.ctx.Err() != nil || v.w.gone()) {
+		return errors.ErrUnsupported
+	}
+	return err
+}

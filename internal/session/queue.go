@@ -1,0 +1,159 @@
+package session
+
+import (
+	"context"
+	"slices"
+
+	"hermes-acpd/internal/journal"
+	"hermes-acpd/internal/rpc"
+	"hermes-acpd/protocol"
+)
+
+const queueLength = 32
+
+// Prompt is a request for a turn.
+type Prompt struct {
+	ID     string // optional; a known one gives that turn again
+	Blocks []protocol.Block
+	// Query is a one-shot question: its answer is collected, it has a mode of its own, and an
+	// approval that nobody is there to answer is refused.
+	Query bool
+	Mode  string
+}
+
+// Submit queues a turn. It does not wait, so that a cancel right behind the prompt finds it.
+func (s *Session) Submit(w *Window, prompt Prompt) (*Turn, error) {
+	if err := validate(prompt); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t, err := s.knownLocked(prompt.ID); t != nil || err != nil {
+		return t, err
+	}
+	if len(s.queue) >= queueLength {
+		return nil, protocol.KindBusy.Errorf("%d prompts already wait in this session: try again when a turn has ended", queueLength)
+	}
+	if err := s.m.beginTurn(); err != nil {
+		return nil, err
+	}
+
+	if prompt.ID == "" {
+		prompt.ID = newID()
+	}
+	if w.Env != nil {
+		s.env = w.Env
+	}
+	t := &Turn{s: s, prompt: prompt, window: w, env: s.envLocked(), cwd: s.header.Load().Cwd, done: make(chan struct{})}
+	t.ctx, t.cancel = context.WithCancelCause(s.m.ctx)
+	if v := s.viewLocked(w); v != nil {
+		t.cwd = v.cwd
+	} else if w.peer.Reach() != rpc.RepliesOnly {
+		v = s.newView(w, "", w.acp || !prompt.Query)
+		s.attachLocked(v)
+		t.passing = prompt.Query
+	}
+
+	waits, ahead, applied, freed := len(s.queue) > 0, s.freed, s.applied, make(chan struct{})
+	s.queue, s.freed = append(s.queue, t), freed
+	s.retain()
+	s.m.tasks.Go(func() {
+		defer s.Release()
+		defer close(freed)
+		t.run(waits, ahead, applied)
+	})
+	return t, nil
+}
+
+func validate(prompt Prompt) error {
+	if len(prompt.Blocks) == 0 {
+		return protocol.KindInvalidParams.Errorf("prompt must hold at least one content block")
+	}
+	for i, b := range prompt.Blocks {
+		whole := false
+		switch b.Type {
+		case "text":
+			whole = b.Text != nil
+		case "image", "audio":
+			whole = b.Data != "" && b.MimeType != ""
+		case "resource_link":
+			whole = b.URI != ""
+			if b.Name == "" {
+				prompt.Blocks[i].Name = b.URI
+			}
+		case "resource":
+			whole = b.Resource != nil && (b.Resource.Text != nil || b.Resource.Blob != "")
+		}
+		if !whole {
+			return protocol.KindInvalidParams.Errorf(`prompt[%d] is not a whole content block: text is {"type":"text","text":"…"}`, i)
+		}
+	}
+	return nil
+}
+
+// knownLocked finds the turn of a prompt that is sent again.
+func (s *Session) knownLocked(id string) (*Turn, error) {
+	if id == "" {
+		return nil, nil
+	}
+	if i := slices.IndexFunc(s.queue, func(t *Turn) bool { return t.prompt.ID == id }); i >= 0 {
+		return s.queue[i], nil
+	}
+	stored, found, err := s.log.Turn(s.m.ctx, id)
+	if !found {
+		return nil, err
+	}
+	t := &Turn{s: s, done: make(chan struct{}), result: failure("", errInterrupted), cancel: func(error) {}}
+	if stored.Stage == journal.Ended {
+		t.result = decode[ending](stored.Data)
+	}
+	close(t.done)
+	return t, nil
+}
+
+// Cancel stops one turn: the window's own next one, or else the one that runs.
+func (s *Session) Cancel(w *Window) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	own := slices.IndexFunc(s.queue, func(t *Turn) bool { return t.window.WindowID == w.WindowID && t.ctx.Err() == nil })
+	if len(s.queue) > 0 {
+		s.queue[max(own, 0)].cancel(context.Canceled)
+	}
+}
+
+func (s *Session) cancelAll(cause error) []*Turn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range slices.Backward(s.queue) {
+		t.cancel(cause)
+	}
+	return slices.Clone(s.queue)
+}
+
+// Result is what a turn's caller is told.
+type Result struct {
+	Stop   protocol.StopReason
+	Answer string // of a query
+}
+
+// Wait returns once the turn has ended and the window has been sent all of it. A caller that
+// withdraws its call cancels the turn; a window that merely closes does not.
+func (t *Turn) Wait(ctx context.Context, w *Window) (Result, error) {
+	select {
+	case <-t.done:
+	case <-ctx.Done():
+		if w.peer.Reach() == rpc.Calls && w.gone() {
+			return Result{}, ctx.Err()
+		}
+		t.cancel(context.Canceled)
+		<-t.done
+	}
+	v := t.s.view(w)
+	v.catchUp()
+	if v != nil && t.passing {
+		t.s.mu.Lock()
+		t.s.removeLocked(v)
+		t.s.mu.Unlock()
+	}
+	return Result{t.result.Stop, t.answer.String()}, t.result.err()
+}
