@@ -83,7 +83,7 @@ func JSON(said string) (protocol.Raw, error) {
 		}
 		end := max(len(value), 1)
 		if broken, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-			if end = max(int(broken.ByteOffset), 1); end > 16 { // broken JSON, whose parts must not pass for the answer
+			if end = max(int(broken.ByteOffset), 1); end > 8 { // broken JSON, whose parts must not pass for the answer
 				return nil, errors.New("it is not valid JSON")
 			}
 		}

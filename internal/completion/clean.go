@@ -66,7 +66,7 @@ func (at *site) clean(said string, final bool) (s Suggestion, complete bool) {
 	if !stopped && !final {
 		return Suggestion{Text: code}, false
 	}
-	return Suggestion{Text: at.endBlock(code)}, true
+	return suggest(at.endBlock(code)), true
 }
 
 // inline reports whether code goes into a line that continues after it.

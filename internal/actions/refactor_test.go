@@ -1,0 +1,106 @@
+package actions_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"hermes-acpd/internal/text"
+	"hermes-acpd/protocol"
+)
+
+const source = "def f():\n    s = '😀日本'; x = 1\n    return x\n\ndef g():\n    return x\n"
+
+// proposal's arguments alternate between old and new text.
+func proposal(edits ...string) string {
+	var list []map[string]string
+	for pair := range slices.Chunk(edits, 2) {
+		list = append(list, map[string]string{"old_text": pair[0], "new_text": pair[1]})
+	}
+	return encode(map[string]any{"title": "Tidy", "description": "Shorter.", "edits": list})
+}
+
+func proposals(list ...string) string { return `{"suggestions": [` + strings.Join(list, ",") + `]}` }
+
+func apply(t *testing.T, content string, edits []protocol.TextEdit) string {
+	index := text.NewIndex(content)
+	for _, edit := range slices.Backward(edits) {
+		start, end, err := index.Span(edit.Range)
+		check(t, err)
+		content = content[:start] + edit.NewText + content[end:]
+	}
+	return content
+}
+
+func TestSuggestionsApplyCleanly(t *testing.T) {
+	const want = "def f():\n    s = '😀日本'\n    return 1\n\ndef g():\n    return x\n"
+	for _, form := range []func(string) string{text.LF, func(s string) string { return text.BOM + text.WithEnding(s, "\r\n") }} {
+		f := newFixture(t, nil, "a.py", form(source)).say(proposals(proposal("return x", "return ("), proposal("return x", "return 1", "; x = 1\n", "\n")))
+		// An empty range means the function around it, in which "return x" occurs once.
+		result, err := f.Refactor(t.Context(), protocol.RefactorRequest{FilePath: "a.py", Range: &protocol.Range{Start: at(1, 6), End: at(1, 6)}, Instruction: "Inline x."})
+		if check(t, err); len(result.Suggestions) != 1 {
+			t.Fatalf("%+v", result)
+		}
+		if got := apply(t, form(source), result.Suggestions[0].Edits); got != form(want) {
+			t.Errorf("%q", got)
+		}
+		expectText(t, result.Suggestions[0].Diff, []string{"--- a/a.py", "-    return x", "+    return 1"})
+		expectText(t, f.sent(0), []string{"Inline x.", "def g()"}, "\r", text.BOM)
+	}
+}
+
+var badAnswers = map[string]string{
+	"PONG":                                                "not JSON",
+	proposals(proposal("absent", "x")):                    "not in the file",
+	proposals(proposal("return x", "pass")):               "more than once",
+	proposals(proposal("x = 1", "x = (")):                 "syntax error",
+	proposals(proposal("def g():\n    ", "def g():\n")):   "syntax error",
+	proposals(proposal("x = 1", "y = 1", "= 1\n", "= 2")): "overlap",
+	proposals(proposal("x = 1", "x = 1")):                 "changes nothing",
+	proposals(`{"edits": [{"old_text": "x = 1"}]}`):       "new_text",
+}
+
+func TestBadAnswerIsRepairedOnceAndThenRefused(t *testing.T) {
+	req := protocol.RefactorRequest{FilePath: "a.py", Content: new(source)}
+	for said, fault := range badAnswers {
+		f := newFixture(t, nil).say(said)
+		_, err := f.Refactor(t.Context(), req)
+		expectError(t, err, protocol.KindModel, fault)
+		if expectText(t, f.sent(1), []string{fault}); len(f.calls()) != 2 {
+			t.Errorf("%d calls", len(f.calls()))
+		}
+		if result, err := f.say(said, proposals(proposal("x = 1", "x = 2"))).Refactor(t.Context(), req); err != nil || len(result.Suggestions) != 1 {
+			t.Errorf("%s, then a sound answer: %v", fault, err)
+		}
+	}
+}
+
+func TestRefactorRefusesWhatItCannotSend(t *testing.T) {
+	f := newFixture(t, nil, ".env", "KEY=1", "blob", "\x00", "long.py", strings.Repeat("x = 1\n", 1000))
+	f.traits.ContextTokens = 2048
+	for words, req := range map[string]protocol.RefactorRequest{
+		"secrets": {FilePath: ".env"}, "binary": {FilePath: "blob"}, "file_path": {},
+		"range.end": {Content: new("a"), Range: &protocol.Range{End: at(9, 0)}},
+	} {
+		_, err := f.Refactor(t.Context(), req)
+		expectError(t, err, protocol.KindInvalidParams, words)
+	}
+	_, err := f.Refactor(t.Context(), protocol.RefactorRequest{FilePath: "long.py"})
+	expectError(t, err, protocol.KindTooLarge, "select less")
+}
+
+func FuzzSuggestionsAddNoSyntaxError(f *testing.F) {
+	for said := range badAnswers {
+		f.Add(said)
+	}
+	f.Add(proposals(proposal("😀", "", "def g", "async def g")))
+	f.Fuzz(func(t *testing.T, said string) {
+		service := newFixture(t, nil).say(said)
+		result, _ := service.Refactor(t.Context(), protocol.RefactorRequest{FilePath: "a.py", Content: new(source)})
+		for _, s := range result.Suggestions {
+			if after := service.analyze(t, protocol.AnalysisRequest{FilePath: "a.py", Content: new(apply(t, source, s.Edits)), NoModel: true}); len(after.Issues) > 0 {
+				t.Fatal(after.Issues)
+			}
+		}
+	})
+}
