@@ -16,7 +16,7 @@ func (c Command) Expand(input string) (string, error) {
 	prompt := c.Description
 	if c.Prompt != "" {
 		var text strings.Builder
-		parsed, err := template.New(c.Name).Option("missingkey=error").Parse(c.Prompt)
+		parsed, err := parseTemplate(c.Prompt)
 		if err == nil {
 			err = parsed.Execute(&text, map[string]string{"input": input})
 		}
@@ -31,21 +31,18 @@ func (c Command) Expand(input string) (string, error) {
 	return strings.TrimSpace(prompt), nil
 }
 
-// parseTemplate checks a template's syntax. Whoever runs it supplies the functions.
-func parseTemplate(text string) (*parse.Tree, error) {
-	tree := parse.New("prompt")
-	tree.Mode = parse.SkipFuncCheck
-	return tree.Parse(text, "", "", map[string]*parse.Tree{})
+func parseTemplate(text string) (*template.Template, error) {
+	return template.New("prompt").Option("missingkey=error").Parse(text)
 }
 
 // checkUntrusted refuses a template that could run for longer than its input warrants: one with
 // numbers, variables, other templates, or functions that make text.
 func checkUntrusted(text string) error {
-	tree, err := parseTemplate(text)
+	parsed, err := parseTemplate(text)
 	if err != nil {
 		return err
 	}
-	if !plain(tree.Root) {
+	if parsed.Tree != nil && !plain(parsed.Root) {
 		return errors.New("a project's template may use only {{.field}}, if, with, range, eq, ne, not, and and or")
 	}
 	return nil

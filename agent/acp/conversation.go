@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -99,7 +100,7 @@ func (c *conversation) attempt(ctx context.Context, prompt agent.Prompt) (agent.
 	if err := l.apply(ctx, prompt.Settings); err != nil {
 		return agent.Outcome{}, err
 	}
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(l.mendRebuilt(ctx), ctx.Err()); err != nil {
 		return agent.Outcome{}, err
 	}
 	blocks, next := l.reduce(prompt.Blocks), state{l.id, c.saved.Instructions}

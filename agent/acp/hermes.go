@@ -2,6 +2,7 @@ package acp
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -132,7 +133,24 @@ func (h *hermesTurn) failure() string {
 	return cmp.Or(cause, "its model call failed or was cut short") + " (`hermes logs` has the details)"
 }
 
-// since turns Hermes' counts, which grow over a session until its model changes, into a turn's.
+// mendRebuilt runs between turns. With a new model Hermes starts its counts again and loses the
+// session's MCP tools, which loading the session brings back.
+func (l *link) mendRebuilt(ctx context.Context) (err error) {
+	l.mu.Lock()
+	rebuilt := l.rebuilt
+	if rebuilt {
+		l.rebuilt, l.spent, l.audible = false, agent.Usage{}, false
+	}
+	l.mu.Unlock()
+	if rebuilt && len(l.servers) > 0 {
+		if _, err = l.child.call(ctx, "session/load", protocol.OpenRequest{SessionID: l.id, Cwd: l.folder.Root, MCPServers: l.servers}); err != nil {
+			l.child.runtime.retire(l.child) // the replay may still come
+		}
+	}
+	return err
+}
+
+// since turns Hermes' counts, which grow over a session, into a turn's.
 func since(before, now agent.Usage) agent.Usage {
 	if now.Input < before.Input || now.Cached < before.Cached || now.Output < before.Output {
 		return now

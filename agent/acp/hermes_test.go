@@ -3,6 +3,7 @@ package acp
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -106,6 +107,29 @@ func TestHermesIsMended(t *testing.T) {
 		model.On("", script.Steps(script.Reply{Chunks: []string{"Half an"}, Cut: true})) // Hermes asks the model to continue
 		holds(t, fmt.Sprint(c.try("get-cut").Err), "failed or was cut short")
 	})
+}
+
+func TestHermesKeepsItsMCPToolsOnAnotherModel(t *testing.T) {
+	t.Parallel()
+	model := script.Start(t)
+	opts, spec := hermes(t, model), specIn(t.TempDir())
+	// Hermes offers a choice of models only for a provider that it knows.
+	harness.Write(t, opts.Agent.Env["HOME"]+"/.hermes/config.yaml", strings.Replace(harness.HermesConfig(model), "provider: custom", "provider: deepseek", 1))
+	opts.Agent.Env["DEEPSEEK_API_KEY"], opts.Agent.Env["DEEPSEEK_BASE_URL"] = "scripted-key", model.URL
+	spec.MCPServers = []protocol.MCPServer{{Name: "ide", Command: harness.Installed(t, ".cache/hermes/bin/python"), Args: []string{"-c", `
+from mcp.server.fastmcp import FastMCP
+server = FastMCP("ide")
+server.add_tool(lambda: "42", name="sphinx")
+server.run()`}}}
+	c := open(t, start(t, opts), spec)
+	c.say("on-the-first")
+	choices := c.host.Offered().Options[1].Options
+	other := choices[len(choices)-1].Value
+	harness.Check(t, c.Conversation.(agent.Setter).Set(t.Context(), "model", other))
+	equal(t, c.say("on-the-second"), "PONG")
+	first, second := model.Requests("on-the-first")[0], model.Requests("on-the-second")[0]
+	equal(t, []any{"deepseek:" + second.Get("model").Str, second.Get("model").Str != first.Get("model").Str}, []any{other, true})
+	holds(t, second.Get("tools.#.function.name"), "sphinx")
 }
 
 func TestAQuestionExpiresWhenHermesStopsWaiting(t *testing.T) {

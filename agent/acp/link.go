@@ -35,6 +35,7 @@ type link struct {
 	commands  []protocol.Command
 	applied   map[string]string // the settings that have been acted on
 	spent     agent.Usage
+	rebuilt   bool // Hermes has changed its model since the last turn
 }
 
 func newLink(c *child, spec agent.Spec, host agent.Host) *link {

@@ -182,6 +182,7 @@ func (l *link) set(ctx context.Context, option, value string) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.rebuilt = l.rebuilt || option == protocol.OptionModel && p.Current != value && l.child.isHermes()
 	if l.applied[option] = value; l.picker(option) != nil {
 		l.picker(option).Current = value
 	}
