@@ -37,8 +37,8 @@ type server struct {
 	tools   []agent.Tool
 	loading chan struct{} // nil unless a load runs; closed at its end
 	slow    bool          // it has kept a turn waiting, and has not answered since
-	problem string
-	told    string // the problem that the user last heard of
+	down    bool
+	news    string // what the user has yet to hear
 }
 
 // NewPool starts nothing. Servers on stdio will run in root.
@@ -66,12 +66,11 @@ func (p *Pool) Tools(ctx context.Context, env []string) (tools []agent.Tool, pro
 	defer p.mu.Unlock()
 	for _, s := range p.servers {
 		if s.loading != nil && !s.slow && ctx.Err() == nil {
-			s.slow, s.problem = true, fmt.Sprintf("The MCP server %q is slow to answer. Its tools will be there in a later turn.", s.Name)
+			s.slow, s.news = true, fmt.Sprintf("The MCP server %q is slow to answer. Its tools will be there in a later turn.", s.Name)
 		}
-		if s.problem != s.told && s.problem != "" {
-			problems = append(problems, s.problem)
+		if s.news != "" {
+			problems, s.news = append(problems, s.news), ""
 		}
-		s.told = s.problem
 		tools = append(tools, s.tools...)
 	}
 	return tools, problems
@@ -124,10 +123,12 @@ func (p *Pool) load(s *server, current *link, env []string) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s.link, s.tools, s.problem, s.slow = current, tools, "", s.slow && err != nil
-	if err != nil {
-		s.problem = fmt.Sprintf("The MCP server %q is down, so its tools are missing: %v", s.Name, err)
+	if err == nil {
+		s.news, s.slow = "", false
+	} else if !s.down {
+		s.news = fmt.Sprintf("The MCP server %q is down, so its tools are missing: %v", s.Name, err)
 	}
+	s.link, s.tools, s.down = current, tools, err != nil
 	close(s.loading)
 	s.loading = nil
 }

@@ -125,5 +125,19 @@ func confineThread(ruleset int) error {
 	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(ruleset), 0, 0); errno != 0 {
 		return os.NewSyscallError("landlock_restrict_self", errno)
 	}
-	return nil
+	return dropCapabilities()
+}
+
+// dropCapabilities leaves root only what builds use. With the rest it would get round Landlock,
+// for example to the daemon's environment in /proc.
+func dropCapabilities() error {
+	const kept = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID |
+		1<<unix.CAP_KILL | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID | 1<<unix.CAP_NET_BIND_SERVICE
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&header, &sets[0]); err != nil || sets[0].Permitted|sets[1].Permitted == 0 {
+		return os.NewSyscallError("capget", err)
+	}
+	sets = [2]unix.CapUserData{{Effective: sets[0].Effective & kept, Permitted: sets[0].Permitted & kept}}
+	return os.NewSyscallError("capset", unix.Capset(&header, &sets[0]))
 }

@@ -95,7 +95,7 @@ func (c *call) perform(ctx context.Context, request agent.ToolCall) (agent.ToolR
 	if err != nil {
 		return agent.ToolResult{}, err
 	}
-	tool.Name, c.card.Kind, c.approved = request.Name, tool.kind, false
+	tool.Name, c.card.Name, c.card.Kind, c.approved = request.Name, request.Name, tool.kind, false
 	act, err := c.prepare(ctx, tool, request.Input)
 	if err != nil {
 		return agent.ToolResult{}, err

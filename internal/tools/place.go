@@ -46,7 +46,10 @@ func (p place) location() []protocol.Location { return []protocol.Location{{Path
 func (c *call) locate(given string) (place, error) {
 	ws := c.options.Workspace
 	asked := ws.Abs(workspace.ExpandHome(given))
-	if prefix, name, ok := c.mountOf(cmp.Or(given, ".")); ok {
+	if !path.IsAbs(given) { // a prefix starts with a slash on Windows too
+		given = asked
+	}
+	if prefix, name, ok := c.mountOf(given); ok {
 		return c.placeIn(inMount, c.options.Mounts[prefix], prefix, name)
 	}
 	name, err := ws.Resolve(asked)

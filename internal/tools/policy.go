@@ -36,12 +36,12 @@ func (c *call) mustAsk(ctx context.Context, tool tool, act action) bool {
 		asks = setting.Ask || len(setting.AllowedDecisions) > 0
 	}
 	switch {
-	case act.caution != "":
+	case act.caution != "", !c.allows(tool, "approve"):
 		return true
 	case !asks, act.ordinaryEdit && c.turn.Mode() == protocol.ModeAcceptEdits:
 		return false
 	}
-	return !c.allows(tool, "approve") || !c.remembers(ctx, act.rule)
+	return !c.remembers(ctx, act.rule)
 }
 
 // allows reports whether the user may answer with a decision: approve, edit or reject.

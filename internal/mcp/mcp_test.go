@@ -1,0 +1,150 @@
+//go:build unix
+
+package mcp_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"hermes-acpd/agent"
+	"hermes-acpd/internal/mcp"
+	"hermes-acpd/internal/process"
+	"hermes-acpd/protocol"
+	"hermes-acpd/test/harness"
+)
+
+func TestMain(m *testing.M) {
+	if os.Getenv("BE_SERVER") == "" {
+		os.Exit(m.Run())
+	}
+	fmt.Println("\x1b[1mA banner\x1b[0m\n\n{\"level\":\"info\"}")
+	_ = newServer().Run(context.Background(), &sdk.StdioTransport{})
+}
+
+// newServer lists its tools on two pages.
+func newServer() *sdk.Server {
+	server := sdk.NewServer(&sdk.Implementation{Name: "test"}, &sdk.ServerOptions{PageSize: 2})
+	type args struct {
+		Text string `json:"text,omitempty"`
+	}
+	add := func(tool *sdk.Tool, run func(context.Context, args) string) {
+		sdk.AddTool(server, tool, func(ctx context.Context, _ *sdk.CallToolRequest, in args) (*sdk.CallToolResult, any, error) {
+			return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: run(ctx, in)}}}, nil, nil
+		})
+	}
+	add(&sdk.Tool{Name: "echo", Annotations: &sdk.ToolAnnotations{ReadOnlyHint: true}}, func(_ context.Context, in args) string { return in.Text })
+	add(&sdk.Tool{Name: "exit"}, func(context.Context, args) string { os.Exit(1); return "" })
+	add(&sdk.Tool{Name: "hang"}, func(ctx context.Context, _ args) string { <-ctx.Done(); return "" })
+	add(&sdk.Tool{Name: "odd." + strings.Repeat("x", 80)}, func(context.Context, args) string { return "odd" })
+	return server
+}
+
+func stdio(script string) protocol.MCPServer {
+	return protocol.MCPServer{Name: "s", Command: "sh", Args: []string{"-c", script, os.Args[0]}, Env: []protocol.NameValue{{Name: "BE_SERVER", Value: "1"}}}
+}
+
+func remote(t *testing.T, kind string, handler http.Handler) protocol.MCPServer {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Key") != "k" {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	return protocol.MCPServer{Name: "s", Type: kind, URL: server.URL, Headers: []protocol.NameValue{{Name: "X-Key", Value: "k"}}}
+}
+
+func newPool(t *testing.T, root string, servers ...protocol.MCPServer) *mcp.Pool {
+	pool := mcp.NewPool(servers, root)
+	t.Cleanup(func() {
+		if pool.Close(); len(process.Descendants()) > 0 {
+			t.Error("a process is left")
+		}
+	})
+	return pool
+}
+
+func TestEveryTransport(t *testing.T) {
+	get := func(*http.Request) *sdk.Server { return newServer() }
+	for kind, server := range map[string]protocol.MCPServer{
+		"stdio": stdio(`exec "$0"`),
+		"http":  remote(t, "http", sdk.NewStreamableHTTPHandler(get, nil)),
+		"sse":   remote(t, "sse", sdk.NewSSEHandler(get, nil)),
+	} {
+		t.Run(kind, func(t *testing.T) {
+			tools, problems := newPool(t, t.TempDir(), server).Tools(t.Context(), nil)
+			if len(tools) != 4 || problems != nil {
+				t.Fatalf("%d tools, %q", len(tools), problems)
+			}
+			echo, hang, odd := tools[0], tools[2], tools[3]
+			if echo.Name != "s__echo" || echo.Effect != agent.Fetches || hang.Effect != agent.Acts || !regexp.MustCompile(`^[\w-]{64}$`).MatchString(odd.Name) {
+				t.Errorf("got %+v", tools)
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+			defer cancel()
+			if _, err := hang.Run(ctx, protocol.Raw(`{}`)); err == nil {
+				t.Error("a cancelled call succeeded")
+			}
+			if result, err := echo.Run(t.Context(), protocol.Raw(`{"text":"hé"}`)); result != (agent.ToolResult{Text: "hé"}) {
+				t.Errorf("got %+v, %v", result, err)
+			}
+			if result, err := echo.Run(t.Context(), protocol.Raw(`{"text":1}`)); !result.Failed && err == nil {
+				t.Errorf("wrong arguments gave %+v", result)
+			}
+		})
+	}
+}
+
+func TestAServerThatIsDownCostsOneNotice(t *testing.T) {
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	pool := newPool(t, t.TempDir(), stdio(`exec "$0"`), stdio("echo no licence >&2; exit 1"),
+		protocol.MCPServer{Name: "absent", Command: "no-such-program"}, protocol.MCPServer{Name: "far", URL: gone.URL + "/SECRET?key=SECRET"})
+	tools, problems := pool.Tools(t.Context(), nil)
+	said := strings.Join(problems, "\n")
+	if len(tools) != 4 || len(problems) != 3 || strings.Contains(said, "SECRET") || !regexp.MustCompile(`no licence\n.*not found.*\n.*refused`).MatchString(said) {
+		t.Errorf("%d tools, %s", len(tools), said)
+	}
+	if _, again := pool.Tools(t.Context(), nil); again != nil {
+		t.Errorf("told again: %q", again)
+	}
+}
+
+func TestASlowServerJoinsLater(t *testing.T) {
+	root := t.TempDir()
+	pool := newPool(t, root, stdio(`until [ -e go ]; do sleep 0.01; done; exec "$0"`), stdio("exec sleep 600"))
+	pool.Wait = 20 * time.Millisecond
+	if tools, problems := pool.Tools(t.Context(), nil); tools != nil || len(problems) != 2 {
+		t.Fatalf("%d tools, %q", len(tools), problems)
+	}
+	pool.Wait = time.Hour // a server that is known to be slow is not waited for again
+	harness.Write(t, root+"/go", "")
+	harness.Eventually(t, "the tools arrive", func() bool {
+		tools, _ := pool.Tools(t.Context(), nil)
+		return len(tools) == 4
+	})
+}
+
+func TestAServerThatDiesIsBackInTheNextTurn(t *testing.T) {
+	pool := newPool(t, t.TempDir(), stdio(`exec "$0"`))
+	pool.Tools(t.Context(), nil)
+	exit, _ := pool.Find("s__exit")
+	if _, err := exit.Run(t.Context(), protocol.Raw(`{}`)); err == nil {
+		t.Fatal("no error")
+	}
+	pool.Tools(t.Context(), nil)
+	echo, _ := pool.Find("s__echo")
+	if result, err := echo.Run(t.Context(), protocol.Raw(`{"text":"back"}`)); result.Text != "back" {
+		t.Errorf("got %+v, %v", result, err)
+	}
+}
