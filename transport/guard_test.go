@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -132,7 +133,7 @@ func TestSilentStrangersAreFewAndBrief(t *testing.T) {
 		if i < lobbySize { // displaced, long before their time was up
 			check(t, conn.SetDeadline(time.Now().Add(lobbyTime/2)))
 		}
-		if _, err := conn.Read(make([]byte, 1)); err != io.EOF {
+		if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 			t.Fatalf("stranger %d: %v", i, err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -217,7 +218,7 @@ func TestShutdownWritesWhatIsQueued(t *testing.T) {
 	if frames != 501 || !websocket.IsCloseError(err, websocket.CloseGoingAway) {
 		t.Errorf("%d frames, then %v", frames-1, err)
 	}
-	if _, err := idle.Read(make([]byte, 1)); err != io.EOF {
+	if _, err := idle.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("the idle socket gave %v", err)
 	}
 }

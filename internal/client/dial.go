@@ -33,9 +33,8 @@ type Options struct {
 	Token    string // for URL
 
 	// Start is the command line that starts a daemon for StateDir. Without it none is started.
+	// With it, Relay also has an on-demand daemon of an older binary stop once it is idle.
 	Start []string
-	// Build names this binary. Relay has an older on-demand daemon of another build stop once it is idle.
-	Build string
 	// MessageBytes bounds what Relay takes from the editor. 0 means the daemon's default.
 	MessageBytes int
 }
@@ -49,6 +48,8 @@ func Dial(ctx context.Context, opts Options, dispatcher rpc.Dispatcher) (*rpc.Co
 	return rpc.NewConn(frames, func(rpc.Peer) rpc.Dispatcher { return dispatcher }, rpc.Options{}), nil
 }
 
+func (o Options) canStart() bool { return o.URL == "" && len(o.Start) > 0 }
+
 func (o Options) connect(ctx context.Context) (*rpc.Frames, error) {
 	if o.URL != "" {
 		return o.dialURL(ctx)
@@ -60,7 +61,7 @@ func (o Options) connect(ctx context.Context) (*rpc.Frames, error) {
 	conn, err := dir.Dial(ctx)
 	switch {
 	case err == nil:
-	case len(o.Start) == 0:
+	case !o.canStart():
 		return nil, ErrNotRunning
 	default:
 		if conn, err = start(ctx, dir, o.Start); err != nil {

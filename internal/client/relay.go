@@ -34,7 +34,7 @@ func Relay(ctx context.Context, opts Options, meta protocol.WindowMeta, stdin io
 	defer finish()
 	editor := rpc.Stream(stdin, stdout, opts.MessageBytes)
 	defer editor.Close()
-	r := &relay{opts: opts, window: newWindow(editor, meta, finish), checkBuild: opts.Build != "" && opts.URL == ""}
+	r := &relay{opts: opts, window: newWindow(editor, meta, finish), checkBuild: opts.canStart()}
 	go r.window.readEditor(ctx) // ends with stdin, which cannot always be interrupted
 	r.run(ctx)
 	return nil
@@ -44,7 +44,7 @@ func Relay(ctx context.Context, opts Options, meta protocol.WindowMeta, stdin io
 type relay struct {
 	opts       Options
 	window     *window
-	checkBuild bool // once only, or windows of two builds would take turns to stop the daemon
+	checkBuild bool // on the first link only, since the daemon that this window starts may be older too
 	lastID     int
 }
 
@@ -66,13 +66,13 @@ func (r *relay) run(ctx context.Context) {
 		if err == nil {
 			err = r.serve(ctx, link)
 			linked = time.Now()
-			if r.window.dropped(time.Since(began)); time.Since(began) > lastRetry {
+			r.window.dropped(linked.Sub(began))
+			if linked.Sub(began) > lastRetry {
 				pause = firstRetry
 			}
 		}
 		if err != nil && ctx.Err() == nil && need != needsNews {
-			canStart := opts.URL == "" && len(opts.Start) > 0
-			if need == needsDaemon || canStart || protocol.KindOf(err) == protocol.KindAuth || time.Since(linked) > outageTime {
+			if need == needsDaemon || opts.canStart() || protocol.KindOf(err) == protocol.KindAuth || time.Since(linked) > outageTime {
 				r.window.failAll(err)
 			}
 		}
@@ -137,13 +137,8 @@ func (r *relay) rejoin(ctx context.Context, link *rpc.Frames) error {
 func (r *relay) retireOlderDaemon(ctx context.Context, link *rpc.Frames) error {
 	result, err := r.call(ctx, link, protocol.MethodStatus, nil)
 	var status protocol.Status
-	if err != nil || protocol.Unmarshal(result, &status) != nil || !status.OnDemand || status.Build == r.opts.Build {
+	if err != nil || protocol.Unmarshal(result, &status) != nil || !status.OnDemand || status.Built >= state.Built() {
 		return unlessRefused(err)
-	}
-	if dir, err := state.Open(r.opts.StateDir); err == nil {
-		if info, err := dir.Info(); err == nil && info.Built > state.Built() {
-			return nil
-		}
 	}
 	_, err = r.call(ctx, link, protocol.MethodStop, protocol.MustMarshal(protocol.StopRequest{WhenIdle: true}))
 	if err != nil || status.Turns > 0 {

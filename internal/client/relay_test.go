@@ -70,6 +70,8 @@ type stage struct {
 	lock     *state.Lock
 	listener *net.UnixListener
 	ended    chan error
+
+	asksStatus bool // on its first link
 }
 
 func check(t *testing.T, err error) {
@@ -83,7 +85,7 @@ func newStage(t *testing.T, opts Options) *stage {
 	opts.StateDir = t.TempDir()
 	dir, err := state.Open(opts.StateDir)
 	check(t, err)
-	s := &stage{t: t, ended: make(chan error, 1)}
+	s := &stage{t: t, ended: make(chan error, 1), asksStatus: opts.canStart()}
 	s.lock, err = dir.Lock()
 	check(t, err)
 	s.listen()
@@ -98,7 +100,7 @@ func newStage(t *testing.T, opts Options) *stage {
 		close(s.ended)
 	}()
 	t.Cleanup(func() {
-		<-s.ended
+		check(t, <-s.ended)
 		_, _, _, _ = toRelay.Close(), fromRelay.Close(), s.listener.Close(), s.lock.Release()
 	})
 	return s
@@ -124,6 +126,10 @@ func (s *stage) accept() end {
 func (s *stage) greeted() end {
 	s.t.Helper()
 	daemon := s.accept()
+	if s.asksStatus {
+		s.asksStatus = false
+		daemon.answer(daemon.expect("method", protocol.MethodStatus), "{}")
+	}
 	daemon.answer(daemon.expect("method", "initialize", own+"env.0", "A=1"), "{}")
 	return daemon
 }
@@ -273,12 +279,12 @@ func TestEndsAfterStdinOnceAnswered(t *testing.T) {
 
 func TestOnlyAnOlderOnDemandDaemonIsAskedToStop(t *testing.T) {
 	for status, stops := range map[string]bool{
-		`{"build":"old","onDemand":true,"turns":1}`: true,
-		`{"build":"old","onDemand":true}`:           true,
-		`{"build":"old"}`:                           false,
-		`{"build":"new","onDemand":true}`:           false,
+		`{"built":1,"onDemand":true,"turns":1}`: true,
+		`{"built":1,"onDemand":true}`:           true,
+		`{"built":1}`:                           false,
+		`{"built":99999999999,"onDemand":true}`: false,
 	} {
-		s := newStage(t, Options{Build: "new"})
+		s := newStage(t, Options{Start: []string{"true"}})
 		s.editor.send(`"id":1,"method":"initialize"`)
 		daemon := s.accept()
 		daemon.answer(daemon.expect("method", protocol.MethodStatus), status)

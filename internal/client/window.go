@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"crypto/rand"
+	"errors"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -84,6 +86,10 @@ func (w *window) need() need {
 func (w *window) readEditor(ctx context.Context) {
 	for ctx.Err() == nil {
 		packet, err := w.editor.Next()
+		if err != nil && !errors.Is(err, io.EOF) {
+			w.finish() // the editor has gone, not just finished sending
+			return
+		}
 		w.mu.Lock()
 		if w.eof = err != nil; w.eof {
 			w.finishIfDone()

@@ -188,6 +188,14 @@ func TestHalfClosedPeerIsGoneOnceAsked(t *testing.T) {
 	receive(t, w.conn.Done())
 }
 
+func TestPeerThatHasGoneIsNotWaitedFor(t *testing.T) {
+	fromUs, toPeer, err := os.Pipe()
+	check(t, err)
+	check(t, fromUs.Close())
+	conn := rpc.NewConn(rpc.Stream(strings.NewReader(request(1, "hang", "{}")), toPeer, 0), basic, rpc.Options{Linger: time.Hour})
+	receive(t, conn.Done())
+}
+
 func (w *wire) call(ctx context.Context, result any) (id string, outcome <-chan error) {
 	done := make(chan error, 1)
 	go func() { done <- w.conn.Call(ctx, "ask", map[string]string{"q": "<"}, result) }()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"strconv"
 	"sync/atomic"
@@ -66,11 +65,8 @@ func (s *stream) read() ([]byte, error) {
 		}
 		return line, nil
 	}
-	// Unlike TCP, a Unix socket tells a peer that has gone from one that has only finished sending.
-	if conn, ok := s.w.(*net.UnixConn); ok && errors.Is(s.err, io.EOF) {
-		if _, err := conn.Write(nil); err != nil {
-			return nil, ErrClosed
-		}
+	if errors.Is(s.err, io.EOF) && hasHungUp(s.w) {
+		return nil, ErrClosed
 	}
 	return nil, s.err
 }

@@ -76,7 +76,6 @@ func (l *Lock) Listen() (listener net.Listener, err error) {
 
 // Publish writes daemon.json.
 func (l *Lock) Publish(info Info) error {
-	info.Built = Built()
 	return l.dir.write(infoFile, append(protocol.MustMarshal(info), '\n'), os.Rename)
 }
 

@@ -30,7 +30,6 @@ type Info struct {
 	PID     int    `json:"pid"`
 	URL     string `json:"url"`
 	Version string `json:"version"`
-	Built   int64  `json:"built"` // Publish sets it
 }
 
 // Built is when this process's binary was written, in Unix seconds. It tells an upgrade from an older copy.

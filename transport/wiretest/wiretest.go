@@ -53,11 +53,11 @@ func gist(reply gjson.Result) string {
 	if !reply.IsArray() {
 		return reply.Get("[jsonrpc,id,error.code,result]|@ugly").Raw
 	}
-	all := "batch"
+	var all []string
 	for _, member := range reply.Array() {
-		all += gist(member)
+		all = append(all, gist(member))
 	}
-	return all
+	return fmt.Sprint("a batch of ", all)
 }
 
 // Response is an HTTP response, read whole.
@@ -139,8 +139,11 @@ func post(t testing.TB, addr, frame string) string {
 }
 
 func postForEvents(t testing.TB, addr, frame string) string {
-	body := HTTP(t, http.MethodPost, "http://"+addr, frame, "Accept", "text/event-stream").Body
-	return NextEvent(bufio.NewReader(strings.NewReader(body)))
+	response := HTTP(t, http.MethodPost, "http://"+addr, frame, "Accept", "text/event-stream")
+	if response.Status != http.StatusOK {
+		return response.Body
+	}
+	return NextEvent(bufio.NewReader(strings.NewReader(response.Body)))
 }
 
 func lines(t testing.TB, addr, frame string) string { return Raw(t, addr, frame+"\n") }

@@ -5,3 +5,5 @@ package rpc
 import "io"
 
 func nonBlocking(io.Writer) func([]byte) int { return nil }
+
+func hasHungUp(io.Writer) bool { return false }

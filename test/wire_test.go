@@ -1,0 +1,119 @@
+package test
+
+import (
+	"fmt"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/gorilla/websocket"
+	"github.com/tidwall/gjson"
+
+	"hermes-acpd/test/harness"
+	"hermes-acpd/test/script"
+	"hermes-acpd/transport/wiretest"
+)
+
+func TestWireSpecificationExamples(t *testing.T) {
+	methods := regexp.MustCompile(`"(subtract|sum|get_data|update|notify_hello|notify_sum)"`)
+	results := regexp.MustCompile(`"result": (-?\d+|\[.*?\])`)
+	wiretest.CheckExamples(t, harness.NewHome(t).Serve().Addr, func(examples string) string {
+		return results.ReplaceAllString(methods.ReplaceAllString(examples, `"ping"`), `"result": {}`)
+	})
+}
+
+func TestWireBadInputHarmsNobodyElse(t *testing.T) {
+	d := harness.NewHome(t).Config("limits: {messageBytes: 100000}").Serve()
+	bystanders := []*harness.Client{d.TCP(), d.WebSocket(), d.ACP()}
+	ping := func(params string) string { return `{"jsonrpc":"2.0","method":"ping","params":` + params + `,"id":7}` }
+	huge := ping(`{"text":"` + strings.Repeat("x", 20<<20) + `"}`)
+
+	ways := wiretest.Ways()
+	ways["acp"] = func(t testing.TB, _, frame string) string {
+		cmd := d.Command("acp")
+		cmd.Stdin = strings.NewReader(frame)
+		return harness.Finish(t, cmd).Stdout
+	}
+	for name, way := range ways {
+		for _, c := range []struct{ frame, id, cause string }{
+			{"not json", "null", "not valid JSON at byte"},
+			{"{\xff\x00}", "null", "not valid JSON at byte"},
+			{ping("{}")[:30], "null", "ends before"},
+			{ping(strings.Repeat("[", 40_000) + strings.Repeat("]", 40_000)), "7", "the limit is 200"},
+			{huge, "7", "limits.messageBytes"},
+		} {
+			reply := gjson.Parse(way(t, d.Addr, c.frame))
+			if reply.Get("id").Raw != c.id || !strings.Contains(reply.Get("error.message").Str, c.cause) {
+				t.Errorf("%s: %.60q gave %s", name, c.frame, reply.Raw)
+			}
+		}
+	}
+
+	const post = "POST / HTTP/1.1\r\nHost: localhost\r\n"
+	for input, cause := range map[string]string{
+		post + "Content-Length: 500\r\n\r\n{":                  "cut off",
+		post + "Content-Length: 9000000000000000000\r\n\r\n":   "limits.messageBytes",
+		post + "Cookie: " + strings.Repeat("x", 50_000) + "\n": "431",
+		"Content-Length: 500\r\n\r\n{":                         "ended 499 bytes before",
+		"Content-Length: 9000000000000000000\r\n\r\n":          "limits.messageBytes",
+	} {
+		if got := wiretest.Raw(t, d.Addr, input); !strings.Contains(got, cause) {
+			t.Errorf("%.80q gave %q", input, got)
+		}
+	}
+	ws, response, err := websocket.DefaultDialer.Dial("ws://"+d.Addr, nil)
+	harness.Check(t, err)
+	_, _ = ws.NetConn().Write([]byte("\x81\xff\x3f\xff\xff\xff\xff\xff\xff\xffmask{")) // announces exabytes, sends one byte
+	_, _ = response.Body.Close(), ws.Close()
+
+	for _, bystander := range bystanders {
+		bystander.Call("ping", nil)
+	}
+	// The peak counts pages of the binary too, which the kernel maps as it sees fit.
+	status := harness.Read(fmt.Sprint("/proc/", d.PID, "/status"))
+	kib := func(field string) int64 {
+		return gjson.Parse(regexp.MustCompile(field + `:\s*(\d+)`).FindStringSubmatch(status)[1]).Int()
+	}
+	if held := kib("VmHWM") - kib("RssFile"); held > 20<<10 {
+		t.Errorf("the daemon has held %d KiB, enough for a refused message", held)
+	}
+}
+
+func TestWireRealClientsRunTurns(t *testing.T) {
+	model := script.Start(t)
+	var words []string
+	for n := range 2000 {
+		words = append(words, fmt.Sprint(n, ","))
+	}
+	answer := strings.Join(words, "")
+	model.On("write it", script.Steps(script.Use("write_file", "path", "note.txt", "content", "written"), script.Say(words...)))
+	d := harness.NewHome(t).UseBuiltin(model).Serve()
+	node := func(t *testing.T, root string, args ...string) string {
+		cmd := exec.Command("node", args...)
+		cmd.Env, cmd.Dir = d.Env, root
+		out := harness.Finish(t, cmd)
+		if out.Code != 0 || harness.Read(root, "note.txt") != "written" {
+			t.Fatalf("the turn wrote nothing, or failed: %.2000v", out)
+		}
+		return out.Stdout
+	}
+
+	for _, scheme := range []string{"http", "ws"} {
+		t.Run("the TypeScript SDK by "+scheme, func(t *testing.T) {
+			root := harness.Workspace(t)
+			report := gjson.Parse(node(t, root, harness.Repo("test/node/network.js"), scheme+"://"+d.Addr+"/acp", root, "write it"))
+			if report.Get("turn.stopReason").Str != "end_turn" || report.Get("turn.permissions").Int() != 1 ||
+				report.Get("turn.text").Str != answer || report.Get("loaded.text").Str != answer {
+				t.Errorf("got %s", report.Raw)
+			}
+		})
+	}
+	t.Run("acpx", func(t *testing.T) {
+		out := node(t, harness.Workspace(t), harness.Installed(t, "test/node/node_modules/.bin/acpx"),
+			"--agent", harness.Binary()+" acp", "--approve-all", "--format", "quiet", "exec", "write it")
+		if strings.TrimSpace(out) != answer {
+			t.Errorf("got %s", out)
+		}
+	})
+}
