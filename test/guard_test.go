@@ -108,7 +108,7 @@ func TestGuard(t *testing.T) {
 func TestGuardAgentsCommandIsNotTheOwner(t *testing.T) {
 	model := script.Start(t)
 	d := harness.NewHome(t).UseBuiltin(model).Config("sandbox: {enabled: false}").Serve() // the guard must hold by itself
-	root, err := os.MkdirTemp(d.Dir, "w") // short enough for a socket's address
+	root, err := os.MkdirTemp(d.Dir, "w")                                                 // short enough for a socket's address
 	harness.Check(t, err)
 	s := d.TCP().Initialize(nil).AnswerAll("allow_once").NewSession(root)
 	start := func(cue, command string) (output func() string) {
