@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"hermes-acpd/agent"
 	"hermes-acpd/internal/workspace"
@@ -94,14 +95,14 @@ func (s *search) work(ctx context.Context, queue <-chan *batch) {
 		defer reader.Close()
 		read = reader.Read
 	}
-	m := s.matcher // a copy, with a buffer of its own
+	m := s.matcher.fork()
 	for b := range queue {
 		for _, name := range b.names {
 			if len(b.lines) > maxMatches || ctx.Err() != nil {
 				break
 			}
 			if data, err := read(name); err == nil {
-				b.lines = s.scan(ctx, &m, name, data, b.lines)
+				b.lines = s.scan(ctx, m, name, data, b.lines)
 			} else if protocol.KindOf(err) == protocol.KindTooLarge {
 				s.tooLarge.Add(1)
 			}
@@ -113,18 +114,24 @@ func (s *search) work(ctx context.Context, queue <-chan *batch) {
 
 // scan appends a file's matching lines.
 func (s *search) scan(ctx context.Context, m *matcher, name string, data []byte, lines []string) []string {
-	if utf16 := len(data) > 0 && data[0] >= 0xfe; !utf16 && !m.mayMatch(data) {
+	if len(data) > 0 && data[0] >= utf8.RuneSelf { // perhaps a byte-order mark
+		text, _, _ := workspace.Decode(data)
+		data = []byte(text)
+	}
+	if bytes.IndexByte(data, 0) >= 0 {
 		return lines
 	}
-	text, _, _ := workspace.Decode(data) // a binary file has none
-	number := 0
-	for line := range bytes.Lines([]byte(text)) {
-		number++
-		line = bytes.TrimRight(line, "\r\n")
-		if !m.mayMatch(line) || !m.pattern.Match(line) {
-			continue
+	number, counted := 1, 0
+	for start, line := range m.candidates(data) {
+		if !utf8.Valid(line) { // a legacy encoding
+			text, _, _ := workspace.Decode(line)
+			line = []byte(text)
 		}
-		if lines = append(lines, fmt.Sprintf("%s:%d:%s", s.label(name), number, m.excerpt(line))); len(lines) > maxMatches || ctx.Err() != nil {
+		if m.pattern.Match(line) {
+			number, counted = number+bytes.Count(data[counted:start], []byte{'\n'}), start
+			lines = append(lines, fmt.Sprintf("%s:%d:%s", s.label(name), number, m.excerpt(line)))
+		}
+		if len(lines) > maxMatches || ctx.Err() != nil {
 			break
 		}
 	}

@@ -32,7 +32,7 @@ func BenchmarkGrep(b *testing.B) {
 	}
 	for name, pattern := range map[string]string{
 		"literal": `func NewReplacer`, "any-case": `(?i)newreplacer\(old`, "alternatives": `ErrTooLong =|ErrBadPattern =|ErrRange =`,
-		"common-literal": `func \w{95,}\(`, "no-literal": `^\s+[A-Z]{9}\s[a-z]{9}\s`,
+		"common-literal": `func \w{95,}\(`, "no-literal": `[A-Z]{9}\s[a-z]{12}\s[a-z]{9}`,
 	} {
 		b.Run(name, func(b *testing.B) {
 			var own, theirs time.Duration

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"iter"
 	"regexp"
 	"regexp/syntax"
 	"slices"
@@ -16,12 +17,16 @@ const (
 	maxLineBytes = 300
 )
 
-// matcher is a regular expression behind a filter of plain text, which is many times faster.
+// matcher is a regular expression behind two faster filters: plain text, and an automaton.
+// Each goroutine needs a fork of its own.
 type matcher struct {
 	pattern *regexp.Regexp
-	needles [][]byte // every match holds one of them; none if that cannot be said
+	program *syntax.Prog
+	needles [][]byte // every match holds one of them
 	folds   bool     // the needles are folded, so the text must be
-	folded  []byte
+
+	automaton *automaton
+	folded    []byte
 }
 
 func newMatcher(pattern string) (m matcher, err error) {
@@ -29,16 +34,58 @@ func newMatcher(pattern string) (m matcher, err error) {
 		return m, fmt.Errorf("%w. Escape special characters with a backslash", err)
 	}
 	tree, _ := syntax.Parse(pattern, syntax.Perl) // as Compile just did
-	for _, literal := range required(tree) {
-		m.needles = append(m.needles, []byte(literal.text))
-		m.folds = m.folds || literal.anyCase
-	}
-	for i := range m.needles {
+	m.program, _ = syntax.Compile(tree.Simplify())
+	literals := better([]literal{{}}, required(tree)) // the empty text is in every line
+	m.folds = slices.ContainsFunc(literals, func(l literal) bool { return l.anyCase })
+	for _, literal := range literals {
+		needle := []byte(literal.text)
 		if m.folds {
-			m.needles[i] = fold(nil, m.needles[i])
+			needle = fold(nil, needle)
 		}
+		m.needles = append(m.needles, needle)
 	}
 	return m, nil
+}
+
+func (m matcher) fork() *matcher {
+	m.automaton = newAutomaton(m.program)
+	return &m
+}
+
+// candidates yields the offset and text of each line that may match.
+func (m *matcher) candidates(text []byte) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		haystack := text
+		if m.folds {
+			m.folded = fold(m.folded, text)
+			haystack = m.folded
+		}
+		found := slices.Repeat([]int{-1}, len(m.needles)) // where each needle is next
+		for from := 0; from < len(text); {
+			for i, needle := range m.needles {
+				if found[i] < from {
+					found[i] = indexFrom(haystack, from, needle)
+				}
+			}
+			hit := slices.Min(found)
+			if hit == len(text) {
+				return
+			}
+			start, end := from+bytes.LastIndexByte(text[from:hit], '\n')+1, indexFrom(text, hit, []byte{'\n'})
+			if line := bytes.TrimSuffix(text[start:end], []byte{'\r'}); m.automaton.mayMatch(line) && !yield(start, line) {
+				return
+			}
+			from = end + 1
+		}
+	}
+}
+
+// indexFrom returns the length of text for a needle that is not there.
+func indexFrom(text []byte, from int, needle []byte) int {
+	if i := bytes.Index(text[from:], needle); i >= 0 {
+		return from + i
+	}
+	return len(text)
 }
 
 type literal struct {
@@ -96,14 +143,6 @@ func fold(buffer, text []byte) []byte {
 		rest[i] |= 0x20
 	}
 	return buffer
-}
-
-func (m *matcher) mayMatch(text []byte) bool {
-	if m.folds {
-		m.folded = fold(m.folded, text)
-		text = m.folded
-	}
-	return m.needles == nil || slices.ContainsFunc(m.needles, func(needle []byte) bool { return bytes.Contains(text, needle) })
 }
 
 // excerpt cuts a long line down to the part around its match.

@@ -43,19 +43,21 @@ func FuzzGrepAgreesWithRegexp(f *testing.F) {
 		\w+@\w+ ^\s+\w+$ \s$ \Afunc \Boo [^a-z]{4} é.C (?i:f)OO . \pL{4}\s\p{Lu} o+\s*b? \d\z`) {
 		f.Add(pattern)
 	}
+	w := newWindow(f, "lf", strings.Join(lines, "\n"), "crlf", strings.Join(lines, "\r\n")+"\r\n")
 	f.Fuzz(func(t *testing.T, pattern string) {
+		w.t, w.updates = t, nil
 		re, err := regexp.Compile(pattern)
 		if err != nil || !utf8.ValidString(pattern) {
 			return
 		}
 		want := ""
-		for i, line := range lines {
-			if re.MatchString(line) {
-				want += fmt.Sprintf("f:%d:%s\n", i+1, line)
+		for _, name := range []string{"crlf", "lf"} {
+			for i, line := range lines {
+				if re.MatchString(line) {
+					want += fmt.Sprintf("%s:%d:%s\n", name, i+1, line)
+				}
 			}
 		}
-		for _, ending := range []string{"\n", "\r\n"} {
-			equal(t, strings.TrimSuffix(newWindow(t, "f", strings.Join(lines, ending)).ok("grep", "pattern", pattern), "[no matches]"), want)
-		}
+		equal(t, strings.TrimSuffix(w.ok("grep", "pattern", pattern), "[no matches]"), want)
 	})
 }
