@@ -118,7 +118,7 @@ func (r *roster) addConfigured(a configs.Agent) {
 		r.list = append(r.list, r.builtin(a))
 		return
 	}
-	runtime := acp.New(acp.Options{Agent: a, MessageBytes: r.config.Limits.MessageBytes, Log: r.log.With(zap.String("agent", a.Name))})
+	runtime := acp.New(acp.Options{Agent: a, Version: Version, Trace: r.config.Log.Level == "trace", MessageBytes: r.config.Limits.MessageBytes, Log: r.log.With(zap.String("agent", a.Name))})
 	r.list = append(r.list, r.wrap(a, runtime))
 }
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -157,7 +158,7 @@ func (d *Daemon) wire(options Options, dir *state.Dir) (err error) {
 		private = append(private, config.ConfigDir)
 	}
 	d.sessions = session.NewManager(session.Options{
-		Journal: d.journal, Workspaces: workspaces, Agents: d.agents, Env: d.models.plainEnv, OnUsage: d.countTokens, Log: d.log,
+		Journal: d.journal, Workspaces: workspaces, Agents: d.agents, Env: d.models.plainEnv, Withheld: fromEnvFile(config), OnUsage: d.countTokens, Log: d.log,
 		Toolbox: tools.Options{Sandbox: config.Sandbox, Private: private, FileBytes: config.Limits.FileBytes, Around: aroundTools(options.Middleware), Log: d.log},
 	})
 	extra := map[string]handlers.Action{}
@@ -174,6 +175,15 @@ func (d *Daemon) wire(options Options, dir *state.Dir) (err error) {
 		MessageBytes: config.Limits.MessageBytes, CallsInFlight: config.Limits.CallsInFlight, Connections: config.Limits.Connections,
 	})
 	return nil
+}
+
+// fromEnvFile lists the variables that only the daemon's .env sets.
+func fromEnvFile(config *configs.Config) []string {
+	if len(config.Sources) == 0 {
+		return nil
+	}
+	own := os.Environ()
+	return slices.DeleteFunc(slices.Clone(config.Env), func(variable string) bool { return slices.Contains(own, variable) })
 }
 
 func (d *Daemon) countTokens(agentName string, usage agent.Usage) {

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/internal/process"
 	"hermes-acpd/internal/state"
 )
 
@@ -120,6 +121,9 @@ func (d *Daemon) announce() {
 		d.log.Info("Read the settings", zap.Strings("files", d.config.Sources))
 	} else if d.config.ConfigDir != "" {
 		d.log.Info("No settings file was read: write " + filepath.Join(d.config.ConfigDir, "config.yaml") + ", or name one with --config or --env-file")
+	}
+	if d.config.Sandbox.Enabled && !process.CanSandbox() {
+		d.log.Warn("Approved commands run without a sandbox, which needs Linux 5.19 or later with Landlock")
 	}
 	if name := d.agents.fallback.Name; name != "" {
 		d.log.Info("The default agent is " + name + ", because " + d.agents.reason)

@@ -49,7 +49,7 @@ func rootCommand() *cobra.Command {
 	flags.StringVar(&app.flags.Config, "config", "", "the settings file (default: config.yaml in the user's configuration folder)")
 	flags.StringVar(&app.flags.EnvFile, "env-file", "", "a file of environment variables (default: .env beside the settings file)")
 	flags.StringVar(&app.flags.StateDir, "state-dir", "", "where sessions and logs are kept")
-	root.AddCommand(serve, acpCommand(app), askCommand(app), doctorCommand(app), statusCommand(app), logsCommand(app),
+	root.AddCommand(serve, acpCommand(app), askCommand(app), analyzeCommand(app), doctorCommand(app), statusCommand(app), logsCommand(app),
 		stopCommand(app), sessionsCommand(app), approvalsCommand(app), tokenCommand(app), versionCommand(app))
 	return root
 }

@@ -11,6 +11,8 @@ import (
 	"hermes-acpd/protocol"
 )
 
+const terminalsKept = 1000
+
 // question is an open permission request.
 type question struct {
 	params protocol.Raw
@@ -136,13 +138,11 @@ func (s *Session) askOne(ctx context.Context, t *Turn, method string, params pro
 	if err := chosen.call(ctx, method, params, &answer); err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch method {
-	case "terminal/create":
-		chosen.terminals = append(chosen.terminals, gjson.GetBytes(answer, "terminalId").Str)
-	case "terminal/release":
-		chosen.terminals = slices.DeleteFunc(chosen.terminals, func(id string) bool { return id == terminal })
+	if method == "terminal/create" {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		// A released terminal stays on the list, since its card still shows it.
+		chosen.terminals = append(chosen.terminals[max(0, len(chosen.terminals)-terminalsKept):], gjson.GetBytes(answer, "terminalId").Str)
 	}
 	return answer, nil
 }

@@ -51,6 +51,7 @@ type Options struct {
 	Agents     Agents
 	Toolbox    tools.Options // the part that is the same in every session
 	Env        []string      // for callers that bring no environment
+	Withheld   []string      // variables, with their values, that agents get and their commands do not
 	OnUsage    func(agentName string, usage agent.Usage)
 	Log        *zap.Logger
 }

@@ -2,10 +2,12 @@ package session
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 
 	"hermes-acpd/internal/journal"
 	"hermes-acpd/protocol"
@@ -24,14 +26,14 @@ type style struct {
 }
 
 // render turns entries into the session/update notifications that one window can take.
-func render(session string, w *Window, entries []journal.Entry, style style) [][]byte {
-	size := 0
+func (v *view) render(entries []journal.Entry, style style) [][]byte {
+	w, size := v.w, 0
 	for _, entry := range entries {
 		if entry.Kind == updateEntry {
 			size += len(entry.Data) + frameOverhead
 		}
 	}
-	out := frames{session: session, buffer: make([]byte, 0, size), list: make([][]byte, 0, len(entries))}
+	out := frames{session: v.s.ID, buffer: make([]byte, 0, size), list: make([][]byte, 0, len(entries))}
 	for i := 0; i < len(entries); i++ {
 		switch entry := entries[i]; entry.Kind {
 		case updateEntry:
@@ -41,6 +43,9 @@ func render(session string, w *Window, entries []journal.Entry, style style) [][
 				var merged int
 				update, merged = mergeChunks(update, entries[i+1:])
 				i += merged
+			}
+			if kind == protocol.ToolStarted || kind == protocol.ToolChanged {
+				update = v.withoutForeignTerminals(update)
 			}
 			out.show(w, kind, update, entries[i].Seq)
 		case promptEntry:
@@ -54,6 +59,21 @@ func render(session string, w *Window, entries []journal.Entry, style style) [][
 		}
 	}
 	return out.list
+}
+
+// withoutForeignTerminals takes the terminals that another window runs off a card.
+func (v *view) withoutForeignTerminals(update protocol.Update) protocol.Update {
+	if !bytes.Contains(update, []byte(`"terminalId"`)) {
+		return update
+	}
+	v.s.mu.Lock()
+	defer v.s.mu.Unlock()
+	for i, content := range slices.Backward(update.Get("content").Array()) {
+		if id := content.Get("terminalId"); id.Exists() && !slices.Contains(v.terminals, id.Str) {
+			update, _ = sjson.DeleteBytes(update, "content."+strconv.Itoa(i)) // a copy; the path exists
+		}
+	}
+	return update
 }
 
 // mergeChunks joins a chunk with those that follow it and differ only in their text.

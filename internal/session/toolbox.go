@@ -45,7 +45,9 @@ func (t *Turn) Mode() string {
 }
 
 // Env implements tools.Turn.
-func (t *Turn) Env() []string { return t.env }
+func (t *Turn) Env() []string {
+	return slices.DeleteFunc(slices.Clone(t.env), func(variable string) bool { return slices.Contains(t.s.m.Withheld, variable) })
+}
 
 // Cwd implements tools.Turn.
 func (t *Turn) Cwd() string { return t.cwd }

@@ -229,7 +229,7 @@ func (v *view) sendUpTo(ctx context.Context, last int64, style style) error {
 		if err != nil || len(entries) == 0 {
 			return err
 		}
-		if err := v.w.send(ctx, render(v.s.ID, v.w, entries, style)); err != nil {
+		if err := v.w.send(ctx, v.render(entries, style)); err != nil {
 			return err
 		}
 		v.cursor = entries[len(entries)-1].Seq
