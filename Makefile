@@ -8,6 +8,8 @@ PYTHON := .cache/hermes/bin
 OFFLINE := HERMES_ACPD_BINARY=$(CURDIR)/$(BINARY) scripts/offline
 
 .PHONY: build run test test-tools lint bench clean
+.DEFAULT_GOAL := build
+-include make/*.mk
 
 build:
 	go build -ldflags='-s -w' -o $(BINARY) ./cmd/hermes-acpd
