@@ -91,7 +91,8 @@ func TestALocalModelThatCannotStartSaysWhy(t *testing.T) {
 	}
 }
 
-func startLlama(t *testing.T, file string) (url string) {
+// startLlama returns a catalog whose openai and anthropic providers are a llama-server that has loaded file.
+func startLlama(t *testing.T, file string, flags ...string) *Catalog {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	harness.Check(t, err)
 	address := listener.Addr().String()
@@ -99,11 +100,32 @@ func startLlama(t *testing.T, file string) (url string) {
 	_, port, _ := net.SplitHostPort(address)
 	server, err := process.Start(process.Spec{
 		Command: llamaServerPath(t), Env: os.Environ(),
-		Args: []string{"--model", harness.Installed(t, file), "--host", "127.0.0.1", "--port", port, "-c", "2048", "-np", "1", "--temp", "0", "--offline"},
+		Args: append(flags, "--model", harness.Installed(t, file), "--host", "127.0.0.1", "--port", port, "-c", "2048", "-np", "1", "--temp", "0", "--offline"),
 	})
 	harness.Check(t, err)
 	t.Cleanup(func() { server.Stop(0) })
-	return "http://" + address
+	url := "http://" + address
+	c := NewCatalog(Options{Providers: map[string]configs.Provider{"openai": {BaseURL: url + "/v1"}, "anthropic": {BaseURL: url}}})
+	harness.Eventually(t, "the model is loaded", func() bool {
+		_, err := get(t, c, "openai:smol").Ready(t.Context())
+		return err == nil
+	})
+	return c
+}
+
+// The model knows nothing of FIM. Told that it has such tokens, the server still speaks the real protocol.
+func TestInfillOnARealServer(t *testing.T) {
+	c := startLlama(t, ".cache/models/smollm2-135m.gguf", "--override-kv",
+		"tokenizer.ggml.fim_pre_token_id=int:3,tokenizer.ggml.fim_suf_token_id=int:4,tokenizer.ggml.fim_mid_token_id=int:5")
+	model, req := get(t, c, "openai:smol"), gapRequest()
+	if traits, _ := model.Ready(t.Context()); traits != (agent.ModelTraits{Name: "openai:smol", Fill: agent.FillMiddle, ContextTokens: 2048, Parallel: 1}) {
+		t.Errorf("the traits are %+v", traits)
+	}
+	short := generate(t.Context(), model, req)
+	req.Gap.Suffix += strings.Repeat(" more", 20)
+	if long := generate(t.Context(), model, req); short.err != nil || short.usage.Output == 0 || long.usage.Input != short.usage.Input+20 {
+		t.Errorf("got %+v, and with 20 more tokens of suffix %+v", short, long)
+	}
 }
 
 // examples are two earlier calls, without which so small a model makes none.
@@ -120,12 +142,7 @@ func examples() (messages []agent.Message) {
 }
 
 func TestBothClientsCompleteAToolCallOnARealModel(t *testing.T) {
-	url := startLlama(t, ".cache/models/smollm2-360m.gguf")
-	c := NewCatalog(Options{Providers: map[string]configs.Provider{"openai": {BaseURL: url + "/v1"}, "anthropic": {BaseURL: url}}})
-	harness.Eventually(t, "the model is loaded", func() bool {
-		_, err := get(t, c, "openai:smol").Ready(t.Context())
-		return err == nil
-	})
+	c := startLlama(t, ".cache/models/smollm2-360m.gguf")
 	for _, provider := range []string{"openai", "anthropic"} {
 		t.Run(provider, func(t *testing.T) {
 			model := get(t, c, provider+":smol")
