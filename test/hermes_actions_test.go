@@ -14,8 +14,8 @@ func (r *hermesRig) servesActions(t *testing.T) {
 	d := hermesFor(t, r.daemon)
 	for method, c := range map[string]struct{ answer, path, want string }{
 		protocol.MethodCompletion: {"a + b", "completions.0.text", "a + b"},
-		protocol.MethodAnalysis:   {`{}`, "issues.0.message", "It subtracts"},
-		protocol.MethodRefactor:   {`{}`, "suggestions.0.diff", "+    return a + b"},
+		protocol.MethodAnalysis:   {`{"issues":[{"line":2,"quote":"a - b","severity":"error","message":"It subtracts"}]}`, "issues.0.message", "It subtracts"},
+		protocol.MethodRefactor:   {`{"suggestions":[{"title":"Add","edits":[{"old_text":"a - b","new_text":"a + b"}]}]}`, "suggestions.0.diff", "+    return a + b"},
 		protocol.MethodAPIDoc:     {"# Adds two numbers", "documentation", "Adds two numbers"},
 	} {
 		name := "add_" + filepath.Base(method)

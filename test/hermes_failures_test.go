@@ -153,22 +153,6 @@ func (r *hermesRig) reportsFailures(t *testing.T) {
 	}
 }
 
-func (r *hermesRig) compressesInPlace(t *testing.T) {
-	const cue = "You are a summarization agent"
-	r.model.On(cue, script.Steps(script.Reply{Status: http.StatusPaymentRequired, Error: "Insufficient credits"}))
-	s := r.session(t)
-	for i := 0; len(r.model.Requests(cue)) == 0; i++ {
-		if i == 20 {
-			t.Fatal("Hermes never compressed")
-		}
-		s.Prompt(strings.Repeat(fmt.Sprint("long story ", i, ". "), 4000))
-	}
-	s.Prompt("after-compression")
-	if requests := r.second.Requests(""); len(requests) > 0 {
-		t.Errorf("the second provider got %.200s", requests[0].Body)
-	}
-}
-
 // inCommand leaves a session in mid-turn, in a command, after one whole turn.
 func (r *hermesRig) inCommand(t *testing.T, name string) (s *harness.Session, turn harness.Pending, pid int) {
 	s = r.session(t)

@@ -55,7 +55,7 @@ func newHermesRig(t *testing.T) *hermesRig {
 		"config.yaml": config + fmt.Sprintf(`platforms: {homeassistant: {enabled: true, token: t, extra: {url: %q}}}
 mcp_servers: {theirs: {command: %q, args: [%q, oracle], env: {TOKEN: '${HASS_TOKEN}', URL: '${HASS_URL}'}}}
 `, bot.URL, harness.Installed(t, ".cache/hermes/bin/python"), filepath.Join(home.Dir, "mcp_server.py")),
-		".env":                  fmt.Sprintf("\ufeffMODEL_SECRET=from-dot-env\r\nHASS_TOKEN=t\r\nHASS_URL=%s\r\nDEEPSEEK_API_KEY=k\r\nDEEPSEEK_BASE_URL=%s\r\n", bot.URL, r.second.URL),
+		".env":                  fmt.Sprintf("\ufeffMODEL_SECRET=from-dot-env\r\nHASS_TOKEN=t\r\nHASS_URL=%s\r\nDEEPSEEK_API_KEY=second-key\r\nDEEPSEEK_BASE_URL=%s\r\n", bot.URL, r.second.URL),
 		"SOUL.md":               "You are a lighthouse keeper.",
 		"memories/MEMORY.md":    "The user keeps bees.",
 		"skills/knots/SKILL.md": "---\nname: knots\ndescription: How to tie a bowline\n---\nRabbit, hole, tree.",
@@ -149,7 +149,6 @@ func TestHermes(t *testing.T) {
 	t.Run("a sub-agent works in its parent's workspace", r.delegates)
 	t.Run("cancel is prompt at every point", r.cancels)
 	t.Run("a failing model is an error", r.reportsFailures)
-	t.Run("compression uses no second provider", r.compressesInPlace)
 	t.Run("actions take the bare lane", r.servesActions)
 	t.Run("the model picker", r.picksModels)
 	t.Run("an editor's MCP server reaches its session alone", r.lendsMCPServers)

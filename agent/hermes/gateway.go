@@ -81,28 +81,28 @@ func (g *gateway) run(opts Options, deadline time.Duration, onReady func()) erro
 	announced := make(chan announcement, 1)
 	helpers.Go(func() { watchOutput(stdout, announced) })
 
-	late := time.After(deadline)
+	late, chatter := time.After(deadline), "" // what a good start printed explains no later crash
 	for {
 		select {
 		case g.plugin = <-announced:
 			if g.plugin.Error != "" {
 				return errors.New(g.plugin.Error)
 			}
-			g.pid, late = child.Pid(), nil
+			g.pid, late, chatter = child.Pid(), nil, stderr.String()
 			g.listModels(&helpers)
 			onReady()
 		case <-late:
-			return quoting(&stderr, "`%s` was not ready after %v", opts.Command, deadline)
+			return quoting(stderr.String(), "`%s` was not ready after %v", opts.Command, deadline)
 		case <-child.Done():
-			return quoting(&stderr, "`%s` exited with code %d", opts.Command, child.ExitCode())
+			return quoting(strings.TrimPrefix(stderr.String(), chatter), "`%s` exited with code %d", opts.Command, child.ExitCode())
 		case <-g.life.Done():
 			return errors.New("the daemon has stopped it")
 		}
 	}
 }
 
-func quoting(stderr *process.Tail, format string, args ...any) error {
-	if last := stderr.String(); last != "" {
+func quoting(stderr, format string, args ...any) error {
+	if last := strings.TrimSpace(stderr); last != "" {
 		return fmt.Errorf(format+"; its last lines:\n%s", append(args, last)...)
 	}
 	return fmt.Errorf(format, args...)

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 //go:embed home/hooks/acpd/*.yaml home/hooks/acpd/*.py home/plugins/acpd/*.yaml home/plugins/acpd/*.py
@@ -47,7 +48,7 @@ func generateHome(opts Options) (home, error) {
 		"HERMES_GATEWAY_MAX_STARTS=0",        // the supervisor has the back-off
 		"HERMES_CONCURRENT_TOOL_TIMEOUT_S=0", // a call may wait for approval as long as it likes
 	)
-	return h, errors.Join(h.installPlugin(u), h.share(u))
+	return h, errors.Join(h.installPlugin(u), h.share(u, config))
 }
 
 // copySettings returns the generated config.yaml.
@@ -88,10 +89,13 @@ func (h home) installPlugin(u user) error {
 }
 
 // share links what both Hermeses must see change: memory, skills, and logins, whose tokens rotate.
-func (h home) share(u user) error {
+func (h home) share(u user, config string) error {
 	err := errors.Join(os.MkdirAll(filepath.Join(u.home, "memories"), 0o700), os.MkdirAll(filepath.Join(u.home, "skills"), 0o700))
+	if strings.Contains(config, "write_approval: true") { // writes then wait here for the user's review
+		err = errors.Join(err, os.MkdirAll(filepath.Join(u.home, "pending"), 0o700))
+	}
 	for _, name := range []string{
-		"memories", "skills", "auth.json", "auth.lock", "auth", ".anthropic_oauth.json", "mcp-tokens", ".op.env",
+		"memories", "skills", "pending", "auth.json", "auth.lock", "auth", ".anthropic_oauth.json", "mcp-tokens", ".op.env",
 		"honcho.json", "mem0.json", "hindsight", "byterover", "memory_store.db",
 	} {
 		err = errors.Join(err, relink(filepath.Join(u.home, name), filepath.Join(h.dir, name)))

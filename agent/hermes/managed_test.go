@@ -101,7 +101,10 @@ func TestManaged(t *testing.T) {
 		"context_length:", "supports_vision: true, context_length:",
 		"{nudge_interval: 0}", "{nudge_interval: 3}",
 	).Replace(harness.HermesConfig(f.model))
-	f.Managed, f.userHome = newManaged(t, config)
+	f.Managed, f.userHome = newManaged(t, config+"plugins: {enabled: [theirs]}\n", "TAVILY_API_KEY=turns-the-web-tools-on")
+	harness.Write(t, filepath.Join(f.userHome, "plugins/theirs/plugin.yaml"), "name: theirs")
+	harness.Write(t, filepath.Join(f.userHome, "plugins/theirs/__init__.py"), `def register(ctx):
+    ctx.register_tool("juggle", "circus", {"name": "juggle", "description": "", "parameters": {"type": "object"}}, lambda *_, **__: "juggled")`)
 
 	t.Run("warming calls no model", f.warms)
 	t.Run("the bare lane sends only the request", f.generates)
@@ -114,7 +117,7 @@ func TestManaged(t *testing.T) {
 	t.Run("the memory review runs only after a turn that may write", f.reviews)
 	t.Run("a forgotten conversation is lost", f.forgets)
 	t.Run("the plugin admits only the daemon", f.guardsChannel)
-	t.Run("an idle gateway stops", f.rests)
+	t.Run("an idle gateway stops, and comes back on demand", f.rests)
 }
 
 func (f fixture) warms(t *testing.T) {
@@ -209,6 +212,7 @@ func (f fixture) gatesOwnTools(t *testing.T) {
 		script.Use("memory", "action", "add", "target", "memory", "content", "Likes quinces"),
 		script.Reply{Calls: []script.Call{{Name: "skills_list", Args: object{}}, {Name: "skill_view", Args: object{"name": "none"}}}},
 		script.Use("write_file", "path", "withheld"),
+		script.Use("juggle"),
 		script.Say("Done.")))
 	c := f.open(t)
 	c.run(agenttest.Say("use-your-own"))
@@ -219,7 +223,7 @@ func (f fixture) gatesOwnTools(t *testing.T) {
 		}
 	}
 	slices.Sort(gated)
-	if want := fmt.Sprintf("[memory:%d skill_view:%d skills_list:%[2]d write_file]", agent.Remembers, agent.Reads); fmt.Sprint(gated) != want {
+	if want := fmt.Sprintf("[juggle:%d memory:%d skill_view:%d skills_list:%[3]d write_file]", agent.Acts, agent.Remembers, agent.Reads); fmt.Sprint(gated) != want {
 		t.Errorf("the gate saw %v, want %s", gated, want)
 	}
 	if plans := c.Updates(protocol.PlanChanged); len(plans) != 1 || plans[0].Get("entries.0.status").Str != "in_progress" {
@@ -229,7 +233,7 @@ func (f fixture) gatesOwnTools(t *testing.T) {
 		t.Errorf("the user's memory is %q", memory)
 	}
 	offered := f.model.Requests("use-your-own")[0].Get("tools.#.function.name").Raw
-	if want := `["delegate_task","memory","skill_manage","skill_view","skills_list","todo"]`; offered != want {
+	if want := `["delegate_task","juggle","memory","skill_manage","skill_view","skills_list","todo","web_extract","web_search"]`; offered != want {
 		t.Errorf("Hermes offers %s, want %s", offered, want)
 	}
 }
@@ -347,12 +351,19 @@ func (f fixture) guardsChannel(t *testing.T) {
 
 func (f fixture) rests(t *testing.T) {
 	pid := f.Health(t.Context()).PIDs[0]
-	f.gateways.mu.Lock()
-	f.gateways.idleLimit = time.Millisecond
-	f.gateways.mu.Unlock()
+	limitIdling := func(limit time.Duration) {
+		f.gateways.mu.Lock()
+		defer f.gateways.mu.Unlock()
+		f.gateways.idleLimit = limit
+	}
+	limitIdling(time.Millisecond)
 	f.Warm()
 	harness.Eventually(t, "the gateway is gone", func() bool { return !agenttest.Alive(pid) })
 	if health := f.Health(t.Context()); health.State != agent.Idle {
 		t.Errorf("got %+v", health)
+	}
+	limitIdling(idleLimit)
+	if turn := f.open(t).run(agenttest.Say("rise and shine")); turn.Text != "PONG" {
+		t.Errorf("got %+v", turn)
 	}
 }

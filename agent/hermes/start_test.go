@@ -63,6 +63,10 @@ func TestAFailedStartNamesItsCause(t *testing.T) {
 		m, _ := newManaged(t, "security: {allow_lazy_installs: false}\n")
 		expectDown(t, m, "No inference provider configured", "hermes model")
 	})
+	t.Run("no model", func(t *testing.T) {
+		m, _ := newManaged(t, "model: {provider: deepseek}\n", "DEEPSEEK_API_KEY=some-key", "DEEPSEEK_BASE_URL="+script.Start(t).URL)
+		expectDown(t, m, "no model is set", "hermes model")
+	})
 	for name, c := range map[string]struct{ change, cause string }{
 		"an old version":    {"import hermes_cli; hermes_cli.__version__ = '0.13.0'", "0.13.0 is too old"},
 		"changed internals": {"import run_agent; del run_agent.AIAgent._fire_stream_delta", "is not supported"},

@@ -67,5 +67,5 @@ await acp
     }
   });
 
-console.log(JSON.stringify(report));
-daemon.kill();
+// Leaving closes the pipes, which ends `acp` as an editor that quits does.
+process.stdout.write(JSON.stringify(report), () => process.exit(0));

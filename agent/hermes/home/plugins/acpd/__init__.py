@@ -27,11 +27,11 @@ def start() -> dict[str, object]:
 
     if not has_middleware("tool_execution"):
         raise ImportError("the plugin was not registered")
+    keep_conversations_off_stderr()
     agents.install()
     store, lane = sessions.Sessions(), bare.Lane()
     traits = lane.describe()
     agents.rehearse()
-    keep_conversations_off_stderr()
     threading.Thread(target=exit_with_daemon, daemon=True).start()
     server = Server(
         {

@@ -12,7 +12,7 @@ import run_agent
 from agent import auxiliary_client, ssl_guard, ssl_verify
 from agent.runtime_cwd import set_session_cwd
 from gateway import run as gateway
-from hermes_cli.runtime_provider import resolve_runtime_provider
+from hermes_cli.runtime_provider import _get_model_config, resolve_runtime_provider
 from hermes_cli.tools_config import _get_platform_tools
 from model_tools import get_toolset_for_tool
 
@@ -126,6 +126,13 @@ def settings() -> Message:
     return config
 
 
+@functools.cache
+def default_model() -> str:
+    if not (name := _get_model_config().get("default")):
+        raise RuntimeError("no model is set; pick one with `hermes model`")
+    return str(name)
+
+
 def model_settings(model: str) -> Message:
     """Arguments for an agent on the user's provider, with a fresh login. An empty model is the default."""
     runtime: Message = gateway._resolve_runtime_agent_kwargs()
@@ -134,7 +141,7 @@ def model_settings(model: str) -> Message:
     if model and not name:
         route = resolve_runtime_provider(target_model=model)
         runtime |= {"api_mode": route.get("api_mode"), "base_url": route.get("base_url")}
-    name = name or model or gateway._resolve_gateway_model(settings())
+    name = name or model or default_model()
     routing = settings().get("provider_routing") or {}
     return runtime | {
         "model": name,

@@ -1,0 +1,44 @@
+package hermes
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"hermes-acpd/agent"
+	"hermes-acpd/agent/agenttest"
+	"hermes-acpd/test/script"
+)
+
+func TestOnlyAListedFallbackGetsText(t *testing.T) {
+	const summary = "You are a summarization agent"
+	first, other := script.Start(t), script.Start(t)
+	for _, cue := range []string{summary, "no-credit"} {
+		first.On(cue, script.Steps(script.Reply{Status: http.StatusPaymentRequired, Error: "Insufficient credits"}))
+	}
+	start := func(more string) fixture {
+		m, _ := newManaged(t, "model: {provider: deepseek, default: mock, context_length: 128000}\nmemory: {nudge_interval: 0}\nsecurity: {allow_lazy_installs: false}\n"+more,
+			"DEEPSEEK_API_KEY=first-key", "DEEPSEEK_BASE_URL="+first.URL, "GMI_API_KEY=other-key", "GMI_BASE_URL="+other.URL)
+		return fixture{Managed: m}
+	}
+
+	c := start("").open(t)
+	for i := 0; len(first.Requests(summary)) == 0; i++ {
+		if i == 20 {
+			t.Fatal("Hermes never compressed")
+		}
+		c.run(agenttest.Say(strings.Repeat(fmt.Sprint("long story ", i, ". "), 4000)))
+	}
+	if turn := c.Run(t.Context(), c.conversation, agenttest.Say("no-credit")); turn.Err == nil || len(other.Requests("")) > 0 {
+		t.Fatalf("got %+v, and the other provider %d requests", turn, len(other.Requests("")))
+	}
+
+	f := start("fallback_providers: [{provider: gmi, model: spare}]")
+	if _, _, err := agent.Answer(t.Context(), f, ask("no-credit")); err == nil || len(other.Requests("")) > 0 {
+		t.Errorf("the bare lane gave %v, and the other provider got %d requests", err, len(other.Requests("")))
+	}
+	if turn := f.open(t).run(agenttest.Say("no-credit")); turn.Text != "PONG" || len(other.Requests("no-credit")) != 1 {
+		t.Errorf("with a listed fallback the turn gave %+v", turn)
+	}
+}
