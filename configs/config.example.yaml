@@ -6,6 +6,7 @@
 server:
   host: 127.0.0.1
   port: 3000
+  drainTimeout: 10s # how long a stop waits for running turns
   # allowedOrigins: [https://ide.example.com]  # web pages that may call the daemon
   # allowedHosts: [acpd.example.com]           # Host headers besides loopback's
   # trustedPeers: [172.17.0.1]                 # addresses or ranges that need no token

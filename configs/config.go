@@ -47,6 +47,8 @@ type Server struct {
 	AllowedHosts   []string `yaml:"allowedHosts"`
 	TrustedPeers   []string `yaml:"trustedPeers"` // addresses or CIDR ranges that need no token
 	TLS            TLS      `yaml:"tls"`
+
+	DrainTimeout time.Duration `yaml:"drainTimeout"` // how long a stop waits for running turns
 }
 
 // TLS names a certificate and its key. Validate refuses them: the daemon does not serve TLS yet.
@@ -197,7 +199,7 @@ type Project struct {
 // Default returns the settings that hold when nothing is configured.
 func Default() Config {
 	return Config{
-		Server:  Server{Host: "127.0.0.1", Port: 3000},
+		Server:  Server{Host: "127.0.0.1", Port: 3000, DrainTimeout: 10 * time.Second},
 		Log:     Log{Level: "info"},
 		Limits:  Limits{MessageBytes: 64 << 20, CallsInFlight: 256, Connections: 1024, FileBytes: 2 << 20},
 		Sandbox: Sandbox{Enabled: true},

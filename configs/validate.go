@@ -74,6 +74,7 @@ func checkURL(address string) error {
 }
 
 func (s Server) validate(p *problems) {
+	p.check(s.DrainTimeout >= 0, "server.drainTimeout", "cannot be negative")
 	_, err := netip.ParseAddr(s.Host)
 	p.check(err == nil || s.Host != "" && !strings.ContainsAny(s.Host, ":/ "), "server.host", "must be an address or a host name, without scheme, brackets or port")
 	p.check(s.Port >= 0 && s.Port <= 65535, "server.port", "must be from 0 to 65535")

@@ -193,18 +193,15 @@ func (d *Daemon) countTokens(agentName string, usage agent.Usage) {
 	d.metrics.Tokens(agentName, usage)
 }
 
-const (
-	drainTimeout = 10 * time.Second
-	closeTimeout = 5 * time.Second
-)
+const closeTimeout = 5 * time.Second
 
-// Close stops gracefully: it refuses new work, gives running turns ten seconds (less if ctx ends
-// first), records the rest as interrupted, and ends every agent and connection.
+// Close stops gracefully: it refuses new work, gives running turns server.drainTimeout (less if ctx
+// ends first), records the rest as interrupted, and ends every agent and connection.
 func (d *Daemon) Close(ctx context.Context) (err error) {
 	d.closing.Do(func() {
 		d.stop()
 		d.table.Refuse()
-		drain, cancel := context.WithTimeout(ctx, drainTimeout)
+		drain, cancel := context.WithTimeout(ctx, d.config.Server.DrainTimeout)
 		defer cancel()
 		d.sessions.Drain(drain)
 		d.table.Settle(drain)

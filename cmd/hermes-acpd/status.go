@@ -54,7 +54,7 @@ func statusCommand(app *app) *cobra.Command {
 func stopCommand(app *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "stop",
-		Short: "Stop the daemon; running turns get ten seconds to finish",
+		Short: "Stop the daemon; running turns get server.drainTimeout to finish",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
