@@ -53,6 +53,7 @@ type Options struct {
 	MCPServers []protocol.MCPServer
 	Sandbox    configs.Sandbox
 	Private    []string // the daemon's state and config folders
+	Settings   []string // the files that its settings came from, which may lie in a workspace
 	FileBytes  int
 	Grants     Grants
 	// Around wraps each call. What it passes to next still goes through the policy.

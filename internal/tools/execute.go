@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/tidwall/gjson"
 
@@ -39,9 +41,13 @@ func (c *call) execute(_ context.Context, args executeArgs) (action, error) {
 	if strings.TrimSpace(args.Command) == "" {
 		return action{}, errors.New("the command is empty")
 	}
-	act := action{title: headline(args.Command), rule: "run " + args.Command, scope: "this exact command"}
-	if act.title != strings.TrimSpace(args.Command) {
-		act.preview = protocol.ToolText(args.Command)
+	shown := args.Command
+	if strings.ContainsFunc(shown, func(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }) {
+		shown = strconv.Quote(shown) // such characters could hide a part from the user
+	}
+	act := action{title: headline(shown), rule: "run " + args.Command, scope: "this exact command"}
+	if act.title != strings.TrimSpace(shown) {
+		act.preview = protocol.ToolText(shown)
 	}
 	timeout := time.Duration(min(max(args.Timeout, 0), maxTimeout.Seconds()) * float64(time.Second))
 	if args.Background {

@@ -118,12 +118,12 @@ func (c *call) outside(area area, asked string) place {
 	return p
 }
 
-// privacy returns a test for real paths in the daemon's own folders.
+// privacy returns a test for real paths in the daemon's own folders and files.
 func (b *Box) privacy() func(real string) bool {
 	var folders []string
-	for _, folder := range b.options.Private {
-		if folder != "" {
-			folders = append(folders, workspace.Real(folder))
+	for _, folder := range slices.Concat(b.options.Private, b.options.Settings) {
+		if abs, err := filepath.Abs(folder); err == nil && folder != "" {
+			folders = append(folders, workspace.Real(abs))
 		}
 	}
 	return func(real string) bool {

@@ -93,19 +93,29 @@ func TestARememberedCommandCoversNothingBesideIt(t *testing.T) {
 	w.asks(true, "execute", "command", "echo b")
 }
 
+func TestTheUserSeesAllOfACommand(t *testing.T) {
+	w := newWindow(t)
+	w.answer = tools.OptionReject
+	w.asks(true, "execute", "command", "echo a\necho b")
+	equal(t, w.asked[0].ToolCall.Content[0].Content.String(), "echo a\necho b")
+	w.asks(true, "execute", "command", "touch a #\recho b")
+	equal(t, w.asked[1].ToolCall.Title, `"touch a #\recho b"`)
+}
+
 func TestSettingsAndSecretsAlwaysAsk(t *testing.T) {
 	w := newWindow(t, ".git/config", "", ".env", "KEY=1", "state/token", "t")
 	for link, target := range map[string]string{"innocent": ".git/config", "notes": ".env", ".zed": "cfg"} {
 		harness.Check(t, os.Symlink(target, w.root+"/"+link))
 	}
 	w.options.Private = []string{w.root + "/state"}
+	w.options.Settings = []string{w.root + "/daemon.yaml"}
 	w.options.Profile.InterruptOn = map[string]configs.Interrupt{"write_file": {}, "read_file": {}}
 	w.reopen().answer = tools.OptionAlways
 	w.asks(true, "edit_file", "path", "a.go", "old_string", "", "new_string", "a")
 	w.asks(false, "edit_file", "path", "b.go", "old_string", "", "new_string", "b")
 
 	w.mode = protocol.ModeAcceptEdits
-	for path := range strings.FieldsSeq(".git/hooks/pre-commit .GIT/config sub/.VSCode/tasks.json .hermes/config.yaml a.code-workspace .nvim.lua innocent cfg/settings.json state/config.yaml .env notes") {
+	for path := range strings.FieldsSeq(".git/hooks/pre-commit .GIT/config sub/.VSCode/tasks.json .hermes/config.yaml a.code-workspace .nvim.lua innocent cfg/settings.json state/config.yaml daemon.yaml .env notes") {
 		w.asks(true, "write_file", "path", path, "content", "x")
 		equal(t, len(w.asked[len(w.asked)-1].Options), 2)
 	}

@@ -50,14 +50,14 @@ func FuzzGrepAgreesWithRegexp(f *testing.F) {
 		if err != nil || !utf8.ValidString(pattern) {
 			return
 		}
-		want := ""
+		var want strings.Builder
 		for _, name := range []string{"crlf", "lf"} {
 			for i, line := range lines {
 				if re.MatchString(line) {
-					want += fmt.Sprintf("%s:%d:%s\n", name, i+1, line)
+					fmt.Fprintf(&want, "%s:%d:%s\n", name, i+1, line)
 				}
 			}
 		}
-		equal(t, strings.TrimSuffix(w.ok("grep", "pattern", pattern), "[no matches]"), want)
+		equal(t, strings.TrimSuffix(w.ok("grep", "pattern", pattern), "[no matches]"), want.String())
 	})
 }

@@ -56,8 +56,8 @@ func (r rules) with(folder, lines string) rules {
 // ignore reports whether an absolute path, with slashes, is ignored by its own name.
 func (r rules) ignore(file string, isFolder bool) bool {
 	base := path.Base(file)
-	for i := len(r) - 1; i >= 0; i-- {
-		rule, subject := &r[i], base
+	for _, rule := range slices.Backward(r) {
+		subject := base
 		if rule.anchored {
 			subject = strings.TrimPrefix(file, rule.base)
 		}
