@@ -39,6 +39,7 @@ type Daemon struct {
 	config   *configs.Config
 	server   protocol.Implementation
 	onDemand bool
+	systemd  Systemd
 	started  time.Time
 	url      atomic.Pointer[string]
 	log      *zap.Logger
@@ -80,7 +81,7 @@ func New(ctx context.Context, options Options) (*Daemon, error) {
 		config.Env = os.Environ()
 	}
 	d := &Daemon{
-		config: &config, onDemand: options.OnDemand, started: time.Now(), metrics: metrics.New(),
+		config: &config, onDemand: options.OnDemand, systemd: options.Systemd, started: time.Now(), metrics: metrics.New(),
 		server: protocol.Implementation{Name: cmp.Or(options.Name, "hermes-acpd"), Version: cmp.Or(options.Version, Version)},
 	}
 	d.stopping, d.stop = context.WithCancel(context.Background())

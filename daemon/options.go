@@ -33,6 +33,8 @@ type Options struct {
 	// OnDemand marks a daemon that an editor started: it takes any free port if its own is busy,
 	// lends nobody that editor's environment, and stops when it has long been idle.
 	OnDemand bool
+	// Systemd, from TakeSystemd, makes Run serve on the manager's sockets and report to it.
+	Systemd Systemd
 	// Describe is added to the default agent, as the flags of the `acp` command are.
 	Describe protocol.AgentFlags
 

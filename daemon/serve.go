@@ -65,7 +65,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	socket, err := d.lock.Listen()
+	sockets, err := d.listenUnix(ctx)
 	if err != nil {
 		return errors.Join(err, port.Close())
 	}
@@ -80,11 +80,15 @@ func (d *Daemon) Run(ctx context.Context) error {
 	}
 	d.url.Store(&url)
 
-	failed := make(chan error, 2)
-	for _, listener := range []net.Listener{port, socket} {
+	failed := make(chan error, len(sockets)+1)
+	for _, listener := range append(sockets, port) {
 		d.tasks.Go(func() { failed <- d.Serve(listener) })
 	}
 	d.log.Info(fmt.Sprint("ACP Server listening on port ", address.Port), zap.String("url", url), zap.String("version", d.server.Version))
+	if !address.IP.IsLoopback() {
+		d.log.Info("Callers from elsewhere need the token. `hermes-acpd token show` prints it (in a container: `docker exec NAME hermes-acpd token show`); " +
+			`pass it to curl as -H "Authorization: Bearer TOKEN"`)
+	}
 	if err := d.lock.Publish(state.Info{PID: os.Getpid(), URL: url, Version: d.server.Version}); err != nil {
 		return err
 	}
@@ -92,6 +96,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 		d.tasks.Go(d.stopWhenForgotten)
 	}
 	d.tasks.Go(d.stopWhenRetired)
+	d.tasks.Go(d.reportToSystemd)
 
 	select {
 	case err = <-failed:
@@ -105,7 +110,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 func (d *Daemon) listen() (net.Listener, error) {
 	server := d.config.Server
 	address := net.JoinHostPort(server.Host, strconv.Itoa(server.Port))
-	listener, err := net.Listen("tcp", address)
+	listener, err := d.systemd.listenTCP(address)
 	if err != nil && d.onDemand {
 		d.log.Info("The port is taken, so another is used", zap.Error(err))
 		listener, err = net.Listen("tcp", net.JoinHostPort(server.Host, "0"))

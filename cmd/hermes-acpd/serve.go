@@ -12,6 +12,8 @@ import (
 	"hermes-acpd/configs"
 	"hermes-acpd/daemon"
 	"hermes-acpd/internal/client"
+	"hermes-acpd/internal/rpc"
+	"hermes-acpd/internal/state"
 	"hermes-acpd/protocol"
 )
 
@@ -44,11 +46,18 @@ func serveCommand(app *app) *cobra.Command {
 }
 
 func serve(ctx context.Context, flags configs.Flags, onDemand bool) error {
+	if err := actAsInit(); err != nil {
+		return err
+	}
+	systemd, err := daemon.TakeSystemd()
+	if err != nil {
+		return err
+	}
 	config, err := configs.Load(flags)
 	if err != nil {
 		return err
 	}
-	options := daemon.Options{Config: &config, OnDemand: onDemand, Stderr: os.Stderr}
+	options := daemon.Options{Config: &config, OnDemand: onDemand, Systemd: systemd, Stderr: os.Stderr}
 	if onDemand {
 		// Its stderr is the log file already, and nothing of the first editor's project may stick to it.
 		options.Stderr, config.Workspace = nil, ""
@@ -71,7 +80,7 @@ func serve(ctx context.Context, flags configs.Flags, onDemand bool) error {
 // takeOver replaces a daemon that an editor started, once it is idle. Its windows follow by themselves.
 func takeOver(ctx context.Context, options daemon.Options) (*daemon.Daemon, error) {
 	for asked := 0; ; {
-		if conn, err := client.Dial(ctx, client.Options{StateDir: options.Config.StateDir}, nil); err == nil {
+		if conn, err := dialRunning(ctx, options); err == nil {
 			var status protocol.Status
 			if conn.Call(ctx, protocol.MethodStatus, nil, &status) == nil && status.Status != "draining" && status.PID != asked {
 				if !status.OnDemand {
@@ -93,4 +102,20 @@ func takeOver(ctx context.Context, options daemon.Options) (*daemon.Daemon, erro
 			return d, err
 		}
 	}
+}
+
+// dialRunning reaches the daemon that has the state folder: by its port, if systemd has given its socket to this process.
+func dialRunning(ctx context.Context, options daemon.Options) (*rpc.Conn, error) {
+	if !options.Systemd.HasSocket() {
+		return client.Dial(ctx, client.Options{StateDir: options.Config.StateDir}, nil)
+	}
+	dir, err := state.Open(options.Config.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	info, err := dir.Info()
+	if err != nil {
+		return nil, err
+	}
+	return client.Dial(ctx, client.Options{URL: info.URL}, nil)
 }

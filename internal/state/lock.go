@@ -23,8 +23,9 @@ var ErrLocked = errors.New("another daemon is using this state folder")
 
 // Lock makes its holder the daemon of a state folder. The system frees it if the process dies.
 type Lock struct {
-	dir  *Dir
-	file *flock.Flock
+	dir    *Dir
+	file   *flock.Flock
+	socket fs.FileInfo // the one that Listen made
 }
 
 // Lock takes the lock, or fails at once with ErrLocked.
@@ -33,7 +34,7 @@ func (d *Dir) Lock() (*Lock, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Lock{d, file}, nil
+	return &Lock{dir: d, file: file}, nil
 }
 
 // LockStart elects the one client that starts a daemon. The others get ErrLocked.
@@ -71,6 +72,7 @@ func (l *Lock) Listen() (listener net.Listener, err error) {
 	if err != nil {
 		return nil, protocol.KindStorage.Errorf("cannot listen on %s: %w", l.dir.Path(socketFile), err)
 	}
+	l.socket, _ = os.Lstat(l.dir.Path(socketFile))
 	return listener, nil
 }
 
@@ -84,7 +86,9 @@ func (l *Lock) Release() error {
 	if !l.file.Locked() {
 		return nil
 	}
-	_ = os.Remove(l.dir.Path(socketFile))
+	if now, _ := os.Lstat(l.dir.Path(socketFile)); os.SameFile(now, l.socket) { // else it is systemd's
+		_ = os.Remove(l.dir.Path(socketFile))
+	}
 	_ = os.Remove(l.dir.Path(infoFile))
 	return l.file.Unlock()
 }
