@@ -148,8 +148,7 @@ func (e *Engine) fetchAhead(ctx context.Context, f *file, req Request, shown *en
 	shown.followed = true
 	req.Prefix, req.Suffix = req.Prefix+s.Text, req.Suffix[s.Replaces:]
 	next := anchorOf(req)
-	// In the middle of a line, a suggestion reaches the text that is there.
-	if _, known := f.lookup(next); known == nil && text.Blank(next.after) {
+	if _, known := f.lookup(next); known == nil {
 		e.start(ctx, f, req, next)
 		shown.next = f.running
 	}

@@ -67,6 +67,17 @@ func TestTypingAlongCostsNothing(t *testing.T) {
 	})
 }
 
+func TestSuggestionInsideALineEndsAtWhatFollows(t *testing.T) {
+	withEngine(t, func(t *testing.T, e *Engine) {
+		model := knowing("f(ab)")
+		req := request(model, "f(‸)")
+		req.Prefetch = true
+		expect(t, e, req, "f(‹ab›)", latency)
+		expect(t, e, request(model, "f(ab‸)"), "f(ab‹›)", 0)
+		expectCalls(t, model, 1, 0)
+	})
+}
+
 func TestTypingAlongInASlidingWindow(t *testing.T) {
 	withEngine(t, func(t *testing.T, e *Engine) {
 		var above strings.Builder

@@ -49,9 +49,7 @@ func outlineGo(content string) (outline Outline, hasPackage bool) {
 		ast.Inspect(decl, func(node ast.Node) bool {
 			switch node := node.(type) {
 			case *ast.FuncDecl:
-				if node.Body != nil {
-					add(goName(node), node)
-				}
+				add(goName(node), node)
 			case *ast.ValueSpec:
 				for i, value := range node.Values {
 					if literal, ok := value.(*ast.FuncLit); ok && i < len(node.Names) {

@@ -27,7 +27,7 @@ type Error struct {
 	Unsure  bool // the code may be right, as in C, whose macros are not expanded
 }
 
-// Function is a function or method that has a body.
+// Function is a function or method.
 type Function struct {
 	Span
 	Name       string

@@ -16,7 +16,7 @@ import ("fmt"; x "a/b")
 var f = func() { if true {} }
 func (t *T[K]) M(a int) { switch { case a > 0 && a < 9: go func() { for {} }(); default: } }
 func asm()
-`, "f:2 (*T[K]).M:4", "fmt a/b"},
+`, "f:2 (*T[K]).M:4 asm:1", "fmt a/b"},
 	{"a.py", `from __future__ import annotations
 import os, a.b as c
 from .x import y
