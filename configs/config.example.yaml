@@ -7,6 +7,7 @@ server:
   host: 127.0.0.1
   port: 3000
   drainTimeout: 10s # how long a stop waits for running turns
+  # tls: {cert: tls.crt, key: tls.key}         # PEM files; a renewal needs no restart
   # allowedOrigins: [https://ide.example.com]  # web pages that may call the daemon
   # allowedHosts: [acpd.example.com]           # Host headers besides loopback's
   # trustedPeers: [172.17.0.1]                 # addresses or ranges that need no token
@@ -20,6 +21,12 @@ limits:
 sandbox:
   enabled: true
   # writable: [~/datasets]  # besides the workspace, temporary and cache folders
+team: # for users with tokens of their own; the limits are each user's
+  callsPerMinute: 1200
+  turns: 8
+  connections: 64
+  # dir: /srv/acpd/team     # their homes, Hermes' memory and the audit log
+  # readable: [/opt/tools]  # what their commands may read besides the system's programs
 
 # The agent named "hermes". The daemon starts it …
 hermes:

@@ -18,6 +18,7 @@ type Config struct {
 	Limits       Limits              `yaml:"limits"`
 	Sandbox      Sandbox             `yaml:"sandbox"`
 	Database     Database            `yaml:"database"`
+	Team         Team                `yaml:"team"`
 	Hermes       *Hermes             `yaml:"hermes"` // nil unless the file, a flag or the environment describes it
 	Providers    map[string]Provider `yaml:"providers"`
 	DefaultAgent string              `yaml:"defaultAgent"`
@@ -32,6 +33,8 @@ type Config struct {
 	Model     string   `yaml:"-"` // --model: the default agent is the built-in one, on this model
 	Token     string   `yaml:"-"` // the owner's token, instead of a generated one
 	RemoteURL string   `yaml:"-"` // the daemon that commands use, when it is on another machine
+	RemoteCA  string   `yaml:"-"` // a PEM file of authorities to trust for RemoteURL, besides the system's
+	Folders   string   `yaml:"-"` // HERE=THERE,…: this machine's folders as the daemon at RemoteURL knows them
 	Env       []string `yaml:"-"` // the process environment over .env, less the daemon's token
 	Sources   []string `yaml:"-"` // the files that were read
 
@@ -51,7 +54,7 @@ type Server struct {
 	DrainTimeout time.Duration `yaml:"drainTimeout"` // how long a stop waits for running turns
 }
 
-// TLS names a certificate and its key. Validate refuses them: the daemon does not serve TLS yet.
+// TLS names the PEM files of a certificate chain and its key.
 type TLS struct {
 	Cert string `yaml:"cert"`
 	Key  string `yaml:"key"`
@@ -79,6 +82,15 @@ type Limits struct {
 type Sandbox struct {
 	Enabled  bool     `yaml:"enabled"`
 	Writable []string `yaml:"writable"`
+}
+
+// Team applies to the users that have tokens of their own. The limits are for each user on one replica.
+type Team struct {
+	Dir            string   `yaml:"dir"`      // their homes, their Hermes' memory and the audit log; by default in the state folder
+	Readable       []string `yaml:"readable"` // what their commands may read besides the system's programs
+	CallsPerMinute int      `yaml:"callsPerMinute"`
+	Turns          int      `yaml:"turns"` // running or queued
+	Connections    int      `yaml:"connections"`
 }
 
 // Hermes describes the agent named "hermes": a command to start, or a gateway that already runs.
@@ -203,6 +215,7 @@ func Default() Config {
 		Log:     Log{Level: "info"},
 		Limits:  Limits{MessageBytes: 64 << 20, CallsInFlight: 256, Connections: 1024, FileBytes: 2 << 20},
 		Sandbox: Sandbox{Enabled: true},
+		Team:    Team{CallsPerMinute: 1200, Turns: 8, Connections: 64},
 	}
 }
 

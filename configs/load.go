@@ -38,8 +38,8 @@ func Load(flags Flags) (Config, error) {
 	return cfg, nil
 }
 
-// Locate finds what a client of the daemon needs: StateDir, ConfigDir, Workspace, RemoteURL, Token
-// and Env. It does not read the config file, so it works when that is broken.
+// Locate finds what a client of the daemon needs: StateDir, ConfigDir, Workspace, Token, Env and
+// what describes a remote one. It does not read the config file, so it works when that is broken.
 func Locate(flags Flags) (Config, error) {
 	src, err := findSources(flags)
 	if err != nil {
@@ -113,6 +113,7 @@ func (s *sources) findEnvFile() string {
 func (s *sources) locate() (Config, error) {
 	cfg := Default()
 	cfg.ConfigDir, cfg.Workspace, cfg.Token, cfg.RemoteURL = s.configDir, s.vars.Workspace, s.vars.Token, s.vars.RemoteURL
+	cfg.RemoteCA, cfg.Folders = s.vars.RemoteCA, s.vars.Folders
 	if cfg.StateDir = cmp.Or(s.vars.StateDir, userDir("XDG_STATE_HOME", ".local/state")); cfg.StateDir == "" {
 		return cfg, protocol.KindInvalidParams.Errorf("there is no home folder to keep state in: set HOME or ACP_SERVER_STATE_DIR")
 	}
@@ -155,7 +156,9 @@ func (s *sources) readFile(cfg *Config) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	cfg.anchorCommands(filepath.Dir(path))
+	dir, tls := filepath.Dir(path), &cfg.Server.TLS
+	cfg.anchorCommands(dir)
+	tls.Cert, tls.Key = absolute(dir, tls.Cert), absolute(dir, tls.Key)
 	cfg.Sources = slices.Insert(cfg.Sources, 0, path)
 	return nil
 }

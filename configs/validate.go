@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -22,6 +23,7 @@ const HermesName = "hermes"
 func (c Config) Validate() error {
 	var p problems
 	c.Server.validate(&p)
+	c.Team.validate(&p)
 	p.oneOf("log.level", c.Log.Level, "trace", "debug", "info", "warn", "error")
 	for field, value := range reflect.ValueOf(c.Limits).Fields() {
 		p.check(value.Int() > 0, "limits."+keyOf(field), "must be above 0")
@@ -78,7 +80,7 @@ func (s Server) validate(p *problems) {
 	_, err := netip.ParseAddr(s.Host)
 	p.check(err == nil || s.Host != "" && !strings.ContainsAny(s.Host, ":/ "), "server.host", "must be an address or a host name, without scheme, brackets or port")
 	p.check(s.Port >= 0 && s.Port <= 65535, "server.port", "must be from 0 to 65535")
-	p.check(s.TLS == TLS{}, "server.tls", "TLS is not supported yet: remove it, and put a proxy that serves TLS in front of the daemon")
+	p.check((s.TLS.Cert == "") == (s.TLS.Key == ""), "server.tls", "needs both cert and key")
 	for i, origin := range s.AllowedOrigins {
 		parsed, err := url.Parse(origin)
 		p.check(err == nil && parsed.Host != "" && parsed.Path == "" && !strings.Contains(origin, "*"), fmt.Sprintf("server.allowedOrigins[%d]", i),
@@ -92,6 +94,16 @@ func (s Server) validate(p *problems) {
 		_, notRange := netip.ParsePrefix(peer)
 		p.check(notAddress == nil || notRange == nil, fmt.Sprintf("server.trustedPeers[%d]", i), "must be an address or a range such as 172.17.0.0/16")
 	}
+}
+
+func (t Team) validate(p *problems) {
+	p.check(t.Dir == "" || filepath.IsAbs(t.Dir), "team.dir", "must be an absolute path")
+	for i, folder := range t.Readable {
+		p.check(filepath.IsAbs(folder), fmt.Sprintf("team.readable[%d]", i), "must be an absolute path")
+	}
+	p.check(t.CallsPerMinute > 0, "team.callsPerMinute", "must be above 0")
+	p.check(t.Turns > 0, "team.turns", "must be above 0")
+	p.check(t.Connections > 0, "team.connections", "must be above 0")
 }
 
 func (h Hermes) validate(p *problems) {

@@ -26,6 +26,8 @@ type variables struct {
 	StateDir    string `envconfig:"ACP_SERVER_STATE_DIR"`
 	DatabaseURL string `envconfig:"ACP_SERVER_DATABASE_URL"`
 	RemoteURL   string `envconfig:"ACP_SERVER_URL"`
+	RemoteCA    string `envconfig:"ACP_SERVER_CA"`
+	Folders     string `envconfig:"ACP_SERVER_FOLDERS"`
 	HermesURL   string `envconfig:"HERMES_AGENT_BASE_URL"`
 	HermesKey   string `envconfig:"HERMES_AGENT_API_KEY"`
 	Workspace   string `envconfig:"WORKSPACE_ROOT"`
@@ -78,6 +80,7 @@ func (v variables) over(weaker variables) variables {
 // from resolves v's paths from dir.
 func (v variables) from(dir string) variables {
 	v.Config, v.StateDir, v.Workspace = absolute(dir, v.Config), absolute(dir, v.StateDir), absolute(dir, v.Workspace)
+	v.RemoteCA = absolute(dir, v.RemoteCA)
 	return v
 }
 

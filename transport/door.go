@@ -25,13 +25,15 @@ type door struct {
 	limit int
 
 	mu     sync.Mutex
-	lobby  []*socket // oldest first
-	seated map[*socket]struct{}
+	lobby  []*socket         // oldest first
+	seated map[*socket]*User // who used it last
+	seats  map[*User]int
 }
 
 // socket is an accepted connection.
 type socket struct {
 	net.Conn
+	wire     net.Conn // under Conn, which may be TLS; closing it never waits
 	door     *door
 	arrived  time.Time
 	eviction *time.Timer
@@ -39,7 +41,9 @@ type socket struct {
 	sniffed  []byte // read already, and not yet consumed
 }
 
-func newDoor(limit int) *door { return &door{limit: limit, seated: map[*socket]struct{}{}} }
+func newDoor(limit int) *door {
+	return &door{limit: limit, seated: map[*socket]*User{}, seats: map[*User]int{}}
+}
 
 func (d *door) enter(conn net.Conn) *socket {
 	for oldest := d.crowding(); oldest != nil; oldest = d.crowding() {
@@ -49,7 +53,7 @@ func (d *door) enter(conn net.Conn) *socket {
 			d.evict(oldest)
 		}
 	}
-	s := &socket{Conn: conn, door: d, arrived: time.Now()}
+	s := &socket{Conn: conn, wire: conn, door: d, arrived: time.Now()}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.lobby = append(d.lobby, s)
@@ -72,7 +76,7 @@ func (d *door) evict(s *socket) {
 	waiting := d.leaveLobby(s)
 	d.mu.Unlock()
 	if waiting {
-		_ = s.Conn.Close()
+		_ = s.wire.Close()
 	}
 }
 
@@ -85,18 +89,32 @@ func (d *door) leaveLobby(s *socket) bool {
 	return i >= 0
 }
 
-// seat lets a socket stay, if there is room.
-func (d *door) seat(s *socket) error {
+// seat lets a socket stay, if there is room. A proxy's socket may serve one user after another.
+func (d *door) seat(s *socket, user *User) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if _, ok := d.seated[s]; ok {
+	last := d.seated[s]
+	if last == user {
 		return nil
 	}
-	if len(d.seated) >= d.limit || !d.leaveLobby(s) {
+	if err := user.roomFor(d.seats[user]); err != nil {
+		return err
+	}
+	if last == nil && (len(d.seated) >= d.limit || !d.leaveLobby(s)) {
 		return tooManyConnections(d.limit)
 	}
-	d.seated[s] = struct{}{}
+	d.unseat(s)
+	d.seated[s] = user
+	d.seats[user]++
 	return nil
+}
+
+func (d *door) unseat(s *socket) {
+	user := d.seated[s]
+	delete(d.seated, s)
+	if d.seats[user]--; d.seats[user] <= 0 {
+		delete(d.seats, user)
+	}
 }
 
 func tooManyConnections(limit int) error {
@@ -108,7 +126,7 @@ func (d *door) closeAll() {
 	all := slices.AppendSeq(slices.Clone(d.lobby), maps.Keys(d.seated))
 	d.mu.Unlock()
 	for _, s := range all {
-		_ = s.Close()
+		_ = s.wire.Close()
 	}
 }
 
@@ -159,7 +177,7 @@ func (s *socket) hangUp() {
 func (s *socket) Close() error {
 	s.door.mu.Lock()
 	s.door.leaveLobby(s)
-	delete(s.door.seated, s)
+	s.door.unseat(s)
 	s.door.mu.Unlock()
 	return s.Conn.Close()
 }

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"net"
@@ -24,13 +25,24 @@ const (
 	stranger standing = iota // needs the token
 	welcome                  // the owner, or a trusted peer
 	barred                   // refused even with the token, which a command could have read
+	exposed                  // refused for coming over the network without the TLS that the daemon offers
 )
 
-var errBarred = protocol.KindAuth.Errorf(
-	"a process that the daemon started may not call it, nor may one that has left: run this from a terminal of your own")
+// refusal is the reason why no token helps, if there is one.
+func (s standing) refusal() error {
+	switch s {
+	case barred:
+		return protocol.KindAuth.Errorf("a process that the daemon started may not call it, nor may one that has left: run this from a terminal of your own")
+	case exposed:
+		return protocol.KindAuth.Errorf("this daemon takes calls from other machines only over TLS: use https:// or wss://")
+	}
+	return nil
+}
 
 // guard decides who gets in.
 type guard struct {
+	owner   *User
+	team    Team
 	token   string
 	origins []string
 	hosts   []string
@@ -39,7 +51,7 @@ type guard struct {
 }
 
 func newGuard(opts Options) *guard {
-	g := &guard{token: opts.Token, hosts: []string{"localhost"}}
+	g := &guard{owner: &User{Service: opts.Service, Valid: context.Background()}, team: opts.Team, token: opts.Token, hosts: []string{"localhost"}}
 	for _, origin := range opts.AllowedOrigins {
 		g.origins = append(g.origins, strings.ToLower(strings.TrimSuffix(origin, "/")))
 	}
@@ -71,7 +83,10 @@ func (g *guard) identify(conn net.Conn) standing {
 	case standing == barred:
 		return barred
 	case trusted, standing == welcome && remote.Addr().IsLoopback():
-		return welcome
+		// A user's command can call from where the owner does: to another replica, or through a proxy.
+		if g.team == nil || !g.team.HasUsers() {
+			return welcome
+		}
 	}
 	return stranger
 }
@@ -84,9 +99,17 @@ func addrPort(addr net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap().WithZone(""), tcp.AddrPort().Port())
 }
 
-func (g *guard) isToken(token string) bool {
+// bearer returns whose token this is, or nil if it is nobody's.
+func (g *guard) bearer(ctx context.Context, token string) (*User, error) {
 	given, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(g.token))
-	return g.token != "" && subtle.ConstantTimeCompare(given[:], want[:]) == 1
+	switch {
+	case token == "":
+	case subtle.ConstantTimeCompare(given[:], want[:]) == 1:
+		return g.owner, nil
+	case g.team != nil:
+		return g.team.Admit(ctx, token)
+	}
+	return nil, nil
 }
 
 // listsOrigin reports whether a page gets CORS headers.
@@ -106,23 +129,31 @@ func (g *guard) checkOrigin(r *http.Request) error {
 	return nil
 }
 
-// check gives the HTTP status and the reason of a refusal.
-func (g *guard) check(r *http.Request, socket *socket) (int, error) {
+// check says who calls, or gives the HTTP status and the reason of a refusal.
+func (g *guard) check(r *http.Request, socket *socket) (user *User, status int, err error) {
+	if err := socket.standing.refusal(); err != nil {
+		return nil, http.StatusForbidden, err
+	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if strings.EqualFold(scheme, "Bearer") {
+		user, err = g.bearer(r.Context(), strings.TrimSpace(token))
+	}
 	switch {
-	case socket.standing == barred:
-		return http.StatusForbidden, errBarred
-	case token != "" && strings.EqualFold(scheme, "Bearer") && g.isToken(strings.TrimSpace(token)):
-		return 0, nil
+	case protocol.KindOf(err) == protocol.KindAuth:
+		return nil, http.StatusUnauthorized, err
+	case err != nil:
+		return nil, http.StatusServiceUnavailable, err
+	case user != nil:
+		return user, 0, nil
 	case !g.knowsHost(r.Host, socket):
-		return http.StatusForbidden, protocol.KindAuth.Errorf(
+		return nil, http.StatusForbidden, protocol.KindAuth.Errorf(
 			"the host %.200q is not the daemon's: send the token, or add the name to server.allowedHosts", r.Host)
 	case socket.standing == welcome:
-		return 0, nil
+		return g.owner, 0, nil
 	case token != "":
-		return http.StatusUnauthorized, protocol.KindAuth.Errorf("the token is wrong: the daemon's owner gets it from %s", tokenCommand)
+		return nil, http.StatusUnauthorized, protocol.KindAuth.Errorf("the token is wrong: the daemon's owner gets it from %s", tokenCommand)
 	}
-	return http.StatusUnauthorized, protocol.KindAuth.Errorf(
+	return nil, http.StatusUnauthorized, protocol.KindAuth.Errorf(
 		`Authentication required: add the header "Authorization: Bearer TOKEN". The daemon's owner gets the token from %s`, tokenCommand)
 }
 

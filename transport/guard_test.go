@@ -74,7 +74,7 @@ func TestWhoGetsIn(t *testing.T) {
 }
 
 func TestNoTokenMeansThatNoneIsRight(t *testing.T) {
-	if newGuard(Options{}).isToken("") {
+	if user, _ := newGuard(Options{}).bearer(t.Context(), ""); user != nil {
 		t.Error("the empty token was accepted")
 	}
 }

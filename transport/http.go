@@ -47,19 +47,20 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		s.opts.Open.ServeHTTP(w, r)
 		return
 	}
-	if !s.admit(w, r, socket) {
+	user := s.admit(w, r, socket)
+	if user == nil {
 		return
 	}
 	switch path := r.URL.Path; {
 	case path != "/" && path != "/acp":
 		refuse(w, http.StatusNotFound, protocol.KindInvalidRequest.Errorf("there is nothing at this path: send JSON-RPC to / or /acp"))
 	case websocket.IsWebSocketUpgrade(r):
-		s.serveWebSocket(w, r, socket)
+		s.serveWebSocket(w, r, socket, user)
 	case path == "/acp":
-		s.serveStreamable(w, r)
+		s.serveStreamable(w, r, user)
 	case r.Method == http.MethodPost:
 		if body, ok := s.readBody(w, r); ok {
-			s.servePost(w, r, body)
+			s.servePost(w, r, user, body)
 		}
 	case r.Method == http.MethodGet || r.Method == http.MethodHead:
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
@@ -70,8 +71,8 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// admit answers a request that is refused, and a browser's preflight.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request, socket *socket) bool {
+// admit says who calls. It returns nil once it has answered a refused request, or a browser's preflight.
+func (s *Server) admit(w http.ResponseWriter, r *http.Request, socket *socket) (user *User) {
 	header := w.Header()
 	if origin := r.Header.Get("Origin"); origin != "" && s.guard.listsOrigin(origin) {
 		header.Set("Access-Control-Allow-Origin", origin)
@@ -84,22 +85,23 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request, socket *socket) b
 			header.Set("Access-Control-Max-Age", "600")
 			header.Set("Connection", "close")
 			w.WriteHeader(http.StatusNoContent)
-			return false
+			return nil
 		}
 	}
 	status, err := http.StatusForbidden, s.guard.checkOrigin(r)
 	if err == nil {
-		status, err = s.guard.check(r, socket)
+		user, status, err = s.guard.check(r, socket)
 	}
 	if err == nil {
-		status, err = http.StatusServiceUnavailable, s.door.seat(socket)
+		status, err = http.StatusServiceUnavailable, s.door.seat(socket, user)
 	}
 	if err != nil {
 		s.opts.Log.Debug("refused a request", zap.String("peer", r.RemoteAddr), zap.Error(err))
 		header.Set("Connection", "close")
 		refuse(w, status, err)
+		return nil
 	}
-	return err == nil
+	return user
 }
 
 // refuse answers with a JSON-RPC error, so that a caller has one form of error to read.
@@ -126,7 +128,7 @@ func writeJSON(w http.ResponseWriter, status int, frame []byte) {
 	_, _ = io.WriteString(w, "\n")
 }
 
-func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, socket *socket) {
+func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, socket *socket, user *User) {
 	upgrader := websocket.Upgrader{
 		ReadBufferSize:  1 << 10,
 		WriteBufferSize: 1 << 10,
@@ -136,7 +138,7 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, socket *
 	hijacker := &hijacker{ResponseWriter: w}
 	ws, err := upgrader.Upgrade(hijacker, r, http.Header{connectionHeader: {rand.Text()}})
 	if err == nil {
-		_ = s.serve(context.Background(), rpc.WebSocket(ws, &hijacker.socket, socket.Conn, s.opts.MessageBytes), 0)
+		_ = s.serve(context.Background(), user, rpc.WebSocket(ws, &hijacker.socket, socket.Conn, s.opts.MessageBytes), 0)
 	}
 }
 

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"io"
 	"math"
 	"net/http"
@@ -31,7 +32,7 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request) (body, bool) {
 }
 
 // servePost runs a connection that lasts for one frame and its replies. Closing the request ends it.
-func (s *Server) servePost(w http.ResponseWriter, r *http.Request, body body) {
+func (s *Server) servePost(w http.ResponseWriter, r *http.Request, user *User, body body) {
 	sent := false
 	carrier := rpc.Carrier{Read: func() ([]byte, error) {
 		if sent {
@@ -44,12 +45,12 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request, body body) {
 		events := openEvents(w)
 		carrier.Reach, carrier.Encode, carrier.Writer = rpc.Notifications, encodeEvent, events
 		defer events.close()
-		_ = s.serve(r.Context(), rpc.NewFrames(carrier), math.MaxInt64)
+		_ = s.serve(r.Context(), user, rpc.NewFrames(carrier), math.MaxInt64)
 		return
 	}
 	var reply []byte
 	carrier.Encode = func(_ io.Writer, frame []byte) { reply = frame } // replies are not reused
-	_ = s.serve(r.Context(), rpc.NewFrames(carrier), math.MaxInt64)
+	_ = s.serve(r.Context(), user, rpc.NewFrames(carrier), math.MaxInt64)
 	switch {
 	case body.err != nil && reply == nil:
 		refuse(w, http.StatusRequestEntityTooLarge, body.err)
@@ -59,6 +60,8 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request, body body) {
 		writeJSON(w, http.StatusOK, reply)
 	case s.isStopping():
 		refuse(w, http.StatusServiceUnavailable, errStopping)
+	case user.Valid.Err() != nil:
+		refuse(w, http.StatusUnauthorized, context.Cause(user.Valid))
 	default:
 		w.WriteHeader(http.StatusNoContent)
 	}

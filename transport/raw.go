@@ -18,9 +18,13 @@ const greetingBytes = 16 << 10
 
 func (s *Server) serveSocket(socket *socket) {
 	if socket.standing = s.guard.identify(socket.Conn); socket.standing == welcome {
-		_ = s.door.seat(socket) // if there is no room, the first request is told so
+		_ = s.door.seat(socket, s.guard.owner) // if there is no room, the first request is told so
 	}
-	switch isHTTP, err := socket.sniff(); {
+	isHTTP, err := socket.sniff()
+	if err == nil && s.opts.TLS != nil && socket.secure(s.opts.TLS) {
+		isHTTP, err = socket.sniff()
+	}
+	switch {
 	case err != nil:
 		_ = socket.Close()
 	case isHTTP:
@@ -34,12 +38,13 @@ func (s *Server) serveRaw(socket *socket) {
 	defer socket.Close()
 	input := &io.LimitedReader{R: socket, N: greetingBytes}
 	frames := rpc.Stream(input, socket.Conn, s.opts.MessageBytes)
-	if socket.standing != welcome || s.door.seat(socket) != nil {
+	user := s.guard.owner
+	if socket.standing != welcome || s.door.seat(socket, user) != nil {
 		first, err := frames.Peek()
 		if err != nil {
 			return
 		}
-		if err := s.admitRaw(socket, &first.Messages[0]); err != nil {
+		if user, err = s.admitRaw(socket, &first.Messages[0]); err != nil {
 			s.opts.Log.Debug("refused a connection", zap.Stringer("peer", socket.RemoteAddr()), zap.Error(err))
 			frames.Put(rpc.Failure(first.Messages[0].ID, err))
 			_ = frames.Flush(context.Background()) // the lobby's deadline bounds it
@@ -48,21 +53,26 @@ func (s *Server) serveRaw(socket *socket) {
 		}
 	}
 	input.N = math.MaxInt64
-	if err := s.serve(context.Background(), frames, halfCloseLinger); err != nil {
+	if err := s.serve(context.Background(), user, frames, halfCloseLinger); err != nil {
 		s.opts.Log.Debug("a connection failed", zap.Error(err))
 	}
 }
 
-func (s *Server) admitRaw(socket *socket, first *rpc.Message) error {
-	hasToken := first.Method == "initialize" && s.guard.isToken(gjson.GetBytes(first.Params, "token").Str)
+func (s *Server) admitRaw(socket *socket, first *rpc.Message) (user *User, err error) {
+	if err = socket.standing.refusal(); err == nil && first.Method == "initialize" {
+		user, err = s.guard.bearer(context.Background(), gjson.GetBytes(first.Params, "token").Str)
+	}
 	switch {
-	case socket.standing == barred:
-		return errBarred
-	case socket.standing == stranger && !hasToken:
-		return protocol.KindAuth.Errorf(`Authentication required: start with an "initialize" of at most %d bytes `+
+	case err != nil:
+		return nil, err
+	case user != nil:
+	case socket.standing == welcome:
+		user = s.guard.owner
+	default:
+		return nil, protocol.KindAuth.Errorf(`Authentication required: start with an "initialize" of at most %d bytes `+
 			`whose params hold "token". The daemon's owner gets it from %s`, greetingBytes, tokenCommand)
 	}
-	return s.door.seat(socket)
+	return user, s.door.seat(socket, user)
 }
 
 // handOver is a listener that gives net/http one socket.

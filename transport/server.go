@@ -5,6 +5,7 @@ package transport
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"maps"
@@ -30,10 +31,12 @@ var errStopping = protocol.KindUnavailable.Errorf("the daemon is stopping: try a
 
 // Options configure a Server. A limit of 0 means its default.
 type Options struct {
-	Service rpc.Service
+	Service rpc.Service  // the owner's
 	Open    http.Handler // serves /health, /health/live and /metrics, to anyone
+	Team    Team         // nil if the owner is alone
+	TLS     *tls.Config  // if set, callers on other machines must use it for all but Open
 
-	Token          string   // lets anyone in; if empty, no token does
+	Token          string   // the owner's; may be empty
 	AllowedOrigins []string // web pages that may call, such as https://example.com
 	AllowedHosts   []string // names, besides localhost, by which a caller without a token may know the daemon
 	TrustedPeers   []string // addresses or CIDR ranges that need no token
@@ -46,7 +49,7 @@ type Options struct {
 	Trace bool // logs each frame, at debug level
 }
 
-// Server serves one Service on any number of listeners and streams.
+// Server serves each caller's Service on any number of listeners and streams.
 type Server struct {
 	opts  Options
 	guard *guard
@@ -59,7 +62,7 @@ type Server struct {
 	mu         sync.Mutex
 	stopping   bool
 	listeners  []net.Listener
-	conns      map[*rpc.Conn]struct{}
+	conns      map[*rpc.Conn]*User
 	streamable map[string]*streamable // by Acp-Connection-Id
 }
 
@@ -71,7 +74,7 @@ func New(opts Options) *Server {
 		opts:       opts,
 		guard:      newGuard(opts),
 		door:       newDoor(opts.Connections),
-		conns:      map[*rpc.Conn]struct{}{},
+		conns:      map[*rpc.Conn]*User{},
 		streamable: map[string]*streamable{},
 	}
 	s.http = s.newHTTPServer()
@@ -105,22 +108,23 @@ func (s *Server) Serve(listener net.Listener) error {
 
 // ServeStream serves one trusted peer, such as an editor on stdio, until it leaves or ctx ends.
 func (s *Server) ServeStream(ctx context.Context, r io.Reader, w io.Writer) error {
-	return s.serve(ctx, rpc.Stream(r, w, s.opts.MessageBytes), halfCloseLinger)
+	return s.serve(ctx, s.guard.owner, rpc.Stream(r, w, s.opts.MessageBytes), halfCloseLinger)
 }
 
 // serve runs one connection to its end.
-func (s *Server) serve(ctx context.Context, frames *rpc.Frames, linger time.Duration) error {
+func (s *Server) serve(ctx context.Context, user *User, frames *rpc.Frames, linger time.Duration) error {
 	if !s.unlessStopping(func() { s.running.Add(1) }) {
 		frames.Close()
 		return errStopping
 	}
 	defer s.running.Done()
-	conn := rpc.NewConn(frames, s.opts.Service, rpc.Options{
+	conn := rpc.NewConn(frames, user.Service, rpc.Options{
 		CallsInFlight: s.opts.CallsInFlight, Linger: linger, Trace: s.opts.Trace, Log: s.opts.Log,
 	})
-	if s.unlessStopping(func() { s.conns[conn] = struct{}{} }) {
+	if s.unlessStopping(func() { s.conns[conn] = user }) {
 		select {
 		case <-conn.Done():
+		case <-user.Valid.Done():
 		case <-ctx.Done():
 		}
 	}

@@ -29,6 +29,7 @@ const (
 // What belongs to a session whose stream is not open goes on the connection's. So nothing is
 // held for a stream that may never come, and the connection lasts as long as that one stream.
 type streamable struct {
+	user     *User
 	ctx      context.Context
 	end      context.CancelFunc
 	ended    chan struct{} // closed once what was queued has been written
@@ -42,7 +43,7 @@ type streamable struct {
 	routes  map[string]string  // a request's id to the session that gets its reply
 }
 
-func (s *Server) serveStreamable(w http.ResponseWriter, r *http.Request) {
+func (s *Server) serveStreamable(w http.ResponseWriter, r *http.Request, user *User) {
 	id := r.Header.Get(connectionHeader)
 	s.mu.Lock()
 	c := s.streamable[id]
@@ -51,10 +52,10 @@ func (s *Server) serveStreamable(w http.ResponseWriter, r *http.Request) {
 	case r.Method != http.MethodPost && r.Method != http.MethodGet && r.Method != http.MethodDelete:
 		refuseMethod(w, "GET, POST, DELETE")
 	case id == "" && r.Method == http.MethodPost:
-		s.openStreamable(w, r)
+		s.openStreamable(w, r, user)
 	case id == "":
 		refuse(w, http.StatusBadRequest, protocol.KindInvalidRequest.Errorf("%s is missing: POST initialize to get one, or open a WebSocket", connectionHeader))
-	case c == nil:
+	case c == nil || c.user != user:
 		refuseUnknown(w)
 	case r.Method == http.MethodGet:
 		c.stream(w, r)
@@ -73,16 +74,16 @@ func refuseUnknown(w http.ResponseWriter) {
 
 // openStreamable answers a POST that names no connection: initialize opens one, and anything else
 // is an ordinary POST.
-func (s *Server) openStreamable(w http.ResponseWriter, r *http.Request) {
+func (s *Server) openStreamable(w http.ResponseWriter, r *http.Request, user *User) {
 	first, ok := s.readBody(w, r)
 	if !ok {
 		return
 	}
 	if gjson.GetBytes(first.frame, "method").Str != "initialize" || !gjson.GetBytes(first.frame, "id").Exists() {
-		s.servePost(w, r, first)
+		s.servePost(w, r, user, first)
 		return
 	}
-	id, c, err := s.startStreamable(first)
+	id, c, err := s.startStreamable(user, first)
 	if err != nil {
 		refuse(w, http.StatusServiceUnavailable, err)
 		return
@@ -102,10 +103,10 @@ func (s *Server) openStreamable(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *Server) startStreamable(first body) (string, *streamable, error) {
+func (s *Server) startStreamable(user *User, first body) (string, *streamable, error) {
 	id, c := rand.Text(), &streamable{
 		ended: make(chan struct{}), inbox: make(chan body, 1), greeting: make(chan []byte, 1), attached: make(chan struct{}),
-		streams: map[string]*events{}, routes: map[string]string{},
+		streams: map[string]*events{}, routes: map[string]string{}, user: user,
 	}
 	c.inbox <- first
 	s.mu.Lock()
@@ -116,12 +117,15 @@ func (s *Server) startStreamable(first body) (string, *streamable, error) {
 	if len(s.streamable) >= s.opts.Connections {
 		return "", nil, tooManyConnections(s.opts.Connections)
 	}
+	if err := user.roomFor(s.countLocked(user)); err != nil {
+		return "", nil, err
+	}
 	c.ctx, c.end = context.WithCancel(context.Background())
 	s.streamable[id] = c
 	s.running.Go(func() {
 		abandoned := time.AfterFunc(attachTime, c.endUnlessAttached)
 		defer abandoned.Stop()
-		_ = s.serve(c.ctx, rpc.NewFrames(rpc.Carrier{
+		_ = s.serve(c.ctx, user, rpc.NewFrames(rpc.Carrier{
 			Reach: rpc.Calls, Read: c.read, Encode: c.encode, Writer: c, Close: func() { c.end(); close(c.ended) },
 		}), 0)
 		s.mu.Lock()

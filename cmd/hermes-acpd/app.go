@@ -36,7 +36,7 @@ func (a *app) locate() (configs.Config, client.Options, error) {
 			start = append(start, flag, value)
 		}
 	}
-	return config, client.Options{StateDir: config.StateDir, URL: config.RemoteURL, Token: config.Token, Start: start}, err
+	return config, client.Options{StateDir: config.StateDir, URL: config.RemoteURL, Token: config.Token, CA: config.RemoteCA, Folders: config.Folders, Start: start}, err
 }
 
 func (a *app) stateDir() (*state.Dir, error) {

@@ -2,13 +2,17 @@
 package client
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
@@ -31,6 +35,8 @@ type Options struct {
 	StateDir string
 	URL      string // a daemon elsewhere, instead of the state folder's
 	Token    string // for URL
+	CA       string // for URL: a PEM file of authorities to trust besides the system's
+	Folders  string // for URL: HERE=THERE pairs of folders, comma-separated
 
 	// Start is the command line that starts a daemon for StateDir. Without it none is started.
 	// With it, Relay also has an on-demand daemon of an older binary stop once it is idle.
@@ -76,6 +82,14 @@ func (o Options) dialURL(ctx context.Context) (*rpc.Frames, error) {
 	if err != nil {
 		return nil, err
 	}
+	folders, err := parseFolders(o.Folders)
+	if err != nil {
+		return nil, err
+	}
+	trust, err := trusting(o.CA)
+	if err != nil {
+		return nil, err
+	}
 	header := http.Header{}
 	if o.Token != "" {
 		header.Set("Authorization", "Bearer "+o.Token)
@@ -83,6 +97,7 @@ func (o Options) dialURL(ctx context.Context) (*rpc.Frames, error) {
 	socket := new(rpc.Socket)
 	dialer := websocket.Dialer{
 		Proxy:            http.ProxyFromEnvironment,
+		TLSClientConfig:  trust,
 		HandshakeTimeout: 10 * time.Second,
 		ReadBufferSize:   32 << 10,
 		NetDialContext: func(ctx context.Context, network, addr string) (_ net.Conn, err error) {
@@ -96,10 +111,35 @@ func (o Options) dialURL(ctx context.Context) (*rpc.Frames, error) {
 	}
 	if errors.Is(err, websocket.ErrBadHandshake) {
 		return nil, refusal(target.Host, response)
+	} else if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
+		return nil, protocol.KindAuth.Errorf("the certificate of %s is from an unknown authority: name that authority's PEM file in ACP_SERVER_CA", target.Host)
 	} else if err != nil {
 		return nil, protocol.KindUnavailable.Errorf("cannot reach the daemon at %s: %w; check ACP_SERVER_URL", target.Host, err)
 	}
-	return rpc.WebSocket(ws, socket, socket.Conn, replyBytes), nil
+	frames := rpc.WebSocket(ws, socket, socket.Conn, replyBytes)
+	if len(folders) > 0 {
+		frames.Translate(folders.reversed().translate, folders.translate)
+	}
+	return frames, nil
+}
+
+// trusting returns nil, which means the system's authorities alone, if no file is named.
+func trusting(file string) (*tls.Config, error) {
+	if file == "" {
+		return nil, nil
+	}
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, protocol.KindInvalidParams.Errorf("ACP_SERVER_CA: %w", err)
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	if !roots.AppendCertsFromPEM(bytes.TrimPrefix(text, []byte("\ufeff"))) {
+		return nil, protocol.KindInvalidParams.Errorf("ACP_SERVER_CA: %s holds no PEM certificate", file)
+	}
+	return &tls.Config{RootCAs: roots}, nil
 }
 
 func refusal(host string, response *http.Response) error {

@@ -58,6 +58,16 @@ func NewFrames(carrier Carrier) *Frames {
 	return f
 }
 
+// Translate rewrites each frame that is read and each that is sent. It comes before any is.
+func (f *Frames) Translate(incoming, outgoing func(frame []byte) []byte) {
+	read, encode := f.carrier.Read, f.carrier.Encode
+	f.carrier.Read = func() ([]byte, error) {
+		frame, err := read()
+		return incoming(frame), err
+	}
+	f.carrier.Encode = func(queue io.Writer, frame []byte) { encode(queue, outgoing(frame)) }
+}
+
 // Next returns the next frame, parsed. It lasts until the next call. A frame that is malformed or
 // too large is no error: its message says so.
 func (f *Frames) Next() (Packet, error) {
