@@ -1,0 +1,2 @@
+server:
+  drainTimeout: 2m # terminationGracePeriodSeconds has to cover it

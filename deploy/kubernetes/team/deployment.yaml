@@ -1,0 +1,28 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: hermes-acpd
+spec:
+  replicas: null # the autoscaler's
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  template:
+    spec:
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: hermes-acpd}
+      containers:
+        - name: hermes-acpd
+          volumeMounts:
+            - {name: hermes, mountPath: /home/acpd/.hermes}
+      volumes:
+        # Each replica has a state folder of its own, which holds nothing that has to last.
+        - name: home
+          persistentVolumeClaim: null
+          emptyDir: {}
+        - name: hermes
+          persistentVolumeClaim: {claimName: hermes-acpd-home}
