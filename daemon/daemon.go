@@ -95,7 +95,7 @@ func New(ctx context.Context, options Options) (*Daemon, error) {
 	if d.log = options.Logger; d.log == nil {
 		d.log = logs.New(config.Log.Level, d.logFile, cmp.Or(options.Stderr, io.Discard))
 	}
-	if d.journal, err = journal.Open(ctx, dir.Path("journal.db")); err != nil {
+	if d.journal, err = openJournal(ctx, &config, dir); err != nil {
 		return nil, errors.Join(err, d.lock.Release())
 	}
 	if err := d.wire(options, dir); err != nil {
@@ -159,8 +159,8 @@ func (d *Daemon) wire(options Options, dir *state.Dir) (err error) {
 		private = append(private, config.ConfigDir)
 	}
 	d.sessions = session.NewManager(session.Options{
-		Journal: d.journal, Workspaces: workspaces, Agents: d.agents, Env: d.models.plainEnv, Withheld: fromEnvFile(config), OnUsage: d.countTokens, Log: d.log,
-		Toolbox: tools.Options{Sandbox: config.Sandbox, Private: private, FileBytes: config.Limits.FileBytes, Around: aroundTools(options.Middleware), Log: d.log},
+		Journal: d.journal, Replica: replica(config), Workspaces: workspaces, Agents: d.agents, Env: d.models.plainEnv, Withheld: fromEnvFile(config), OnUsage: d.countTokens, Log: d.log,
+		Toolbox: tools.Options{Sandbox: config.Sandbox, Private: private, Settings: config.Sources, FileBytes: config.Limits.FileBytes, Around: aroundTools(options.Middleware), Log: d.log},
 	})
 	extra := map[string]handlers.Action{}
 	for _, action := range options.Actions {

@@ -63,6 +63,9 @@ func (d *Daemon) health(ctx context.Context) protocol.Health {
 		}
 		health.Agents = append(health.Agents, a)
 	}
+	if d.journal.Check() != nil {
+		health.Status = string(agent.Down)
+	}
 	if d.stopping.Err() != nil {
 		health.Status = "draining"
 	}

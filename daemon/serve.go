@@ -7,8 +7,10 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -29,6 +31,11 @@ func ServeStdio(ctx context.Context, agents ...Agent) error {
 
 // ServeStdio runs a private daemon with these options on stdin and stdout.
 func (o Options) ServeStdio(ctx context.Context) error {
+	// Otherwise a write to an editor that has died would kill the program before it has closed.
+	pipes := make(chan os.Signal, 1)
+	signal.Notify(pipes, syscall.SIGPIPE)
+	defer signal.Stop(pipes)
+
 	o.Private = true
 	d, err := New(ctx, o)
 	if err != nil {

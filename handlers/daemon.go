@@ -62,12 +62,12 @@ func (c *connection) probe(ctx context.Context, req protocol.Probe) (protocol.Pr
 }
 
 func (c *connection) approvals(ctx context.Context, _ empty) (protocol.ApprovalList, error) {
-	approvals, err := c.Journal.Approvals(ctx)
+	approvals, err := c.Journal.Approvals(ctx, c.Sessions.User)
 	return protocol.ApprovalList{Approvals: approvals}, err
 }
 
 func (c *connection) revoke(ctx context.Context, req protocol.Approval) (empty, error) {
-	found, err := c.Journal.Grants(req.Workspace).Revoke(ctx, req.Rule)
+	found, err := c.Journal.Grants(c.Sessions.User, req.Workspace).Revoke(ctx, req.Rule)
 	if err == nil && !found {
 		err = protocol.KindNotFound.Errorf("that rule is not allowed in that workspace: `hermes-acpd approvals list` shows those that are")
 	}

@@ -67,7 +67,6 @@ type Status struct {
 	Health
 	PID           int      `json:"pid"`
 	URL           string   `json:"url"`
-	Build         string   `json:"build"`    // differs between two binaries, even of one version
 	Built         int64    `json:"built"`    // when its binary was written, in Unix seconds
 	OnDemand      bool     `json:"onDemand"` // an editor started it
 	UptimeSeconds int64    `json:"uptimeSeconds"`

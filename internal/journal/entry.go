@@ -29,7 +29,7 @@ func insertBatches(tx *sql.Tx, session string, entries []Entry) error {
 		if i+1 < len(entries) && entries[i+1].Seq == entry.Seq+1 && len(blob) < batchBytes {
 			continue
 		}
-		_, err := tx.Exec("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", session, entries[first].Seq, entry.Seq, crc32.ChecksumIEEE(blob), blob)
+		_, err := tx.Exec("INSERT INTO batches VALUES ($1, $2, $3, $4, $5)", session, entries[first].Seq, entry.Seq, crc32.ChecksumIEEE(blob), blob)
 		if err != nil {
 			return err
 		}
@@ -39,7 +39,7 @@ func insertBatches(tx *sql.Tx, session string, entries []Entry) error {
 }
 
 // scanBatch decodes a row of first_seq, checksum and entries.
-func scanBatch(rows *sql.Rows) (entries []Entry, size int, err error) {
+func scanBatch(rows scanner) (entries []Entry, size int, err error) {
 	var (
 		seq      int64
 		checksum uint32

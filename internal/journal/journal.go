@@ -1,21 +1,19 @@
-// Package journal stores sessions in SQLite: an ordered log of entries for each, their turns,
-// and the approvals that are kept for good.
+// Package journal stores sessions: an ordered log of entries for each, their turns, the approvals
+// that are kept for good, and a team's tokens. It runs on SQLite for one daemon, or on PostgreSQL
+// for several. Statements number their parameters in order of first use, as both accept.
 package journal
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"embed"
 	"errors"
 	"fmt"
-	"net/url"
-	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
-	"github.com/ncruces/go-sqlite3/driver"
 
 	"hermes-acpd/protocol"
 )
@@ -23,13 +21,18 @@ import (
 // format is the number of the newest migration.
 const format = 1
 
+// writeTimeout ends a write to a server that has stopped answering.
+const writeTimeout = 30 * time.Second
+
 //go:embed migrations
 var migrations embed.FS
 
 // Journal is the open database.
 type Journal struct {
-	db   *sql.DB
-	path string
+	db      *sql.DB
+	name    string   // for messages; holds no password
+	process string   // tells this daemon's turns from an earlier one's
+	cluster *cluster // nil on SQLite
 
 	// Lock order: Log.appending, writing, Log.mu, mu.
 	writing sync.Mutex
@@ -39,50 +42,29 @@ type Journal struct {
 	timer *time.Timer // armed while any log is dirty
 }
 
-// Open opens the database, creating or migrating it as needed.
-func Open(ctx context.Context, path string) (*Journal, error) {
-	j := &Journal{path: path, dirty: map[*Log]struct{}{}}
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600) // SQLite would let others read it
-	if err != nil {
-		return nil, j.explain(err)
-	}
-	_ = file.Close()
-
-	pragmas := url.Values{"_pragma": {"synchronous(full)", "foreign_keys(on)", "secure_delete(on)", "cache_size(-512)", "journal_size_limit(4194304)"}}
-	source := url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: pragmas.Encode()}
-	if j.db, err = driver.Open(source.String()); err != nil {
-		return nil, j.explain(err)
-	}
-	j.db.SetMaxOpenConns(3)
-	j.db.SetConnMaxIdleTime(time.Minute) // a connection keeps the memory of its largest row
-	if err := j.migrate(ctx); err != nil {
-		_ = j.db.Close()
-		return nil, err
-	}
-	return j, nil
+func newJournal(name string) *Journal {
+	return &Journal{name: name, process: rand.Text(), dirty: map[*Log]struct{}{}}
 }
 
-func (j *Journal) migrate(ctx context.Context) error {
-	var stored int
-	if err := j.db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&stored); err != nil {
-		return j.explain(err)
+// runner is the name under which this daemon takes prompts and leases.
+func (j *Journal) runner() string {
+	if j.cluster != nil {
+		return j.cluster.membership.Load().id
 	}
+	return j.process
+}
+
+// migrate brings a database of the stored format up to date.
+func (j *Journal) migrate(tx *sql.Tx, dialect string, stored int) error {
 	if stored > format {
-		return protocol.KindStorage.Errorf("the journal %s has format %d, and this hermes-acpd knows only up to %d: upgrade hermes-acpd", j.path, stored, format)
-	}
-	if _, err := j.db.ExecContext(ctx, "PRAGMA journal_mode = wal"); err != nil {
-		return j.explain(err)
+		return protocol.KindStorage.Errorf("the journal %s has format %d, and this hermes-acpd knows only up to %d: upgrade hermes-acpd", j.name, stored, format)
 	}
 	for next := stored + 1; next <= format; next++ {
-		script, err := migrations.ReadFile(fmt.Sprintf("migrations/%d.sql", next))
+		script, err := migrations.ReadFile(fmt.Sprintf("migrations/%s/%d.sql", dialect, next))
 		if err != nil {
 			return err
 		}
-		err = j.transact(func(tx *sql.Tx) error {
-			_, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", script, next))
-			return err
-		})
-		if err != nil {
+		if _, err := tx.Exec(string(script)); err != nil {
 			return err
 		}
 	}
@@ -91,12 +73,22 @@ func (j *Journal) migrate(ctx context.Context) error {
 
 // Close stores what is still in memory and closes the database.
 func (j *Journal) Close() error {
-	return errors.Join(j.flush(), j.db.Close())
+	err := j.flush()
+	if j.cluster != nil {
+		j.cluster.leave()
+	}
+	return errors.Join(err, j.db.Close())
 }
 
 // transact takes no context: once a write has begun, the caller must learn whether it happened.
 func (j *Journal) transact(write func(tx *sql.Tx) error) error {
-	tx, err := j.db.Begin()
+	ctx := context.Background()
+	if j.cluster != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, writeTimeout)
+		defer cancel()
+	}
+	tx, err := j.db.BeginTx(ctx, nil)
 	if err != nil {
 		return j.explain(err)
 	}
@@ -107,19 +99,32 @@ func (j *Journal) transact(write func(tx *sql.Tx) error) error {
 	return j.explain(tx.Commit())
 }
 
-// exec runs one writing statement and returns how many rows it changed.
-func (j *Journal) exec(ctx context.Context, query string, args ...any) (int64, error) {
-	j.writing.Lock()
-	defer j.writing.Unlock()
-	result, err := j.db.ExecContext(ctx, query, args...)
-	if err != nil {
-		return 0, j.explain(err)
-	}
-	return result.RowsAffected()
+type executor interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 }
 
+// changed runs a statement and reports whether it changed a row.
+func changed(ctx context.Context, on executor, statement string, args ...any) (bool, error) {
+	result, err := on.ExecContext(ctx, statement, args...)
+	if err != nil {
+		return false, err
+	}
+	n, err := result.RowsAffected()
+	return n > 0, err
+}
+
+// exec runs one writing statement and reports whether it changed a row.
+func (j *Journal) exec(ctx context.Context, statement string, args ...any) (bool, error) {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	did, err := changed(ctx, j.db, statement, args...)
+	return did, j.explain(err)
+}
+
+type scanner interface{ Scan(into ...any) error }
+
 // query reads all rows of a statement.
-func query[T any](ctx context.Context, j *Journal, scan func(*sql.Rows, *T) error, statement string, args ...any) ([]T, error) {
+func query[T any](ctx context.Context, j *Journal, scan func(scanner, *T) error, statement string, args ...any) ([]T, error) {
 	rows, err := j.db.QueryContext(ctx, statement, args...)
 	if err != nil {
 		return nil, j.explain(err)
@@ -136,19 +141,21 @@ func query[T any](ctx context.Context, j *Journal, scan func(*sql.Rows, *T) erro
 	return found, j.explain(rows.Err())
 }
 
-func scalar[T any](rows *sql.Rows, value *T) error { return rows.Scan(value) }
+func scalar[T any](row scanner, value *T) error { return row.Scan(value) }
 
 var errDamaged = errors.New("a stored record does not match its checksum or form")
 
 // explain gives a database error its way out.
 func (j *Journal) explain(err error) error {
 	switch {
-	case err == nil, errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+	case err == nil, protocol.KindOf(err) != protocol.KindInternal:
 		return err
 	case errors.Is(err, sqlite3.FULL):
-		return protocol.KindStorage.Errorf("the disk that holds %s is full: free some space and try again; what was stored is intact", j.path)
+		return protocol.KindStorage.Errorf("the disk that holds %s is full: free some space and try again; what was stored is intact", j.name)
 	case errors.Is(err, sqlite3.CORRUPT), errors.Is(err, sqlite3.NOTADB), errors.Is(err, errDamaged):
-		return protocol.KindStorage.Errorf("the journal %s is damaged (%w): it was left as it is; restore a backup, salvage it with `sqlite3 FILE .recover`, or move it aside to start afresh", j.path, err)
+		return protocol.KindStorage.Errorf("the journal %s is damaged (%w): it was left as it is; restore a backup, salvage it with `sqlite3 FILE .recover`, or move it aside to start afresh", j.name, err)
+	case j.cluster != nil:
+		return protocol.KindStorage.Errorf("cannot use the journal %s: %w; check that the database runs, then try again", j.name, err)
 	}
-	return protocol.KindStorage.Errorf("cannot use the journal %s: %w; check the disk's free space and permissions", j.path, err)
+	return protocol.KindStorage.Errorf("cannot use the journal %s: %w; check the disk's free space and permissions", j.name, err)
 }

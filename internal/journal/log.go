@@ -3,15 +3,12 @@ package journal
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"iter"
 	"slices"
 	"sync"
-	"time"
 )
 
 const (
-	flushDelay = 25 * time.Millisecond
 	// tailBytes is how much may wait in memory before Append itself waits for the disk.
 	tailBytes = 2 << 20
 	// crashGap is more entries than a tail can hold.
@@ -34,13 +31,15 @@ type Log struct {
 	turns    []Turn // kept after a failed commit
 	failure  error  // of the last flush
 	watchers []chan<- struct{}
+	holder   string // on a shared journal: the runner as which the lease was taken, or ""
+	owed     bool
 }
 
 // Change is stored whole or not at all.
 type Change struct {
 	Entries []Entry // the log numbers them
 	Turns   []Turn
-	Header  *Header
+	Edit    func(*Header) // gets the header as it is stored
 }
 
 // Append adds an entry, which readers see at once and which is stored a moment later.
@@ -50,6 +49,9 @@ func (l *Log) Append(kind Kind, data []byte) error {
 	defer l.appending.Unlock()
 	l.mu.Lock()
 	failure := l.failure
+	if failure == nil && !l.heldLocked() {
+		failure = ErrLeaseLost
+	}
 	if failure == nil {
 		l.keepLocked(Entry{Kind: kind, Data: data})
 	}
@@ -61,8 +63,12 @@ func (l *Log) Append(kind Kind, data []byte) error {
 	return failure
 }
 
-// Keep holds a change that Commit could not store. Readers see it, and the next write stores it.
+// Keep holds the entries and turns that Commit could not store. Readers see them, and the next
+// write stores them. On a shared journal the lease is gone by then, and so its next holder decides.
 func (l *Log) Keep(change Change) {
+	if l.journal.cluster != nil {
+		return
+	}
 	l.appending.Lock()
 	defer l.appending.Unlock()
 	l.mu.Lock()
@@ -93,8 +99,9 @@ func (l *Log) advanceLocked(last int64) {
 	}
 }
 
-// Commit stores the tail and the change. Readers see the change only once it is on disk.
-func (l *Log) Commit(change Change) error {
+// Commit stores the tail and the change, and returns the header if it was edited. Readers see the
+// change only once it is on disk.
+func (l *Log) Commit(change Change) (*Header, error) {
 	l.appending.Lock()
 	defer l.appending.Unlock()
 	l.journal.writing.Lock()
@@ -102,7 +109,7 @@ func (l *Log) Commit(change Change) error {
 	pending := l.pending(change)
 	err := l.journal.transact(pending.write)
 	pending.settle(err)
-	return err
+	return pending.header, err
 }
 
 // SkipLost leaves out the numbers that a crashed daemon may have shown to windows but not stored.
@@ -146,7 +153,7 @@ func (l *Log) Read(ctx context.Context, after int64) ([]Entry, error) {
 
 func (l *Log) readStored(ctx context.Context, after, upTo int64) (entries []Entry, err error) {
 	rows, err := l.journal.db.QueryContext(ctx,
-		"SELECT first_seq, checksum, entries FROM batches WHERE session = ? AND last_seq > ? AND last_seq <= ? ORDER BY last_seq",
+		"SELECT first_seq, checksum, entries FROM batches WHERE session = $1 AND last_seq > $2 AND last_seq <= $3 ORDER BY last_seq LIMIT 16",
 		l.session, after, upTo)
 	if err != nil {
 		return nil, err
@@ -199,107 +206,6 @@ func (l *Log) Flush() error {
 	if clean {
 		return nil
 	}
-	return l.Commit(Change{})
-}
-
-// pendingWrite is a log's part of a transaction. It exists only under Journal.writing.
-type pendingWrite struct {
-	log    *Log
-	tail   []Entry
-	size   int
-	turns  []Turn
-	change Change
-}
-
-func (l *Log) pending(change Change) pendingWrite {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i := range change.Entries {
-		change.Entries[i].Seq = l.next + int64(i)
-	}
-	return pendingWrite{l, l.tail, l.size, l.turns, change}
-}
-
-func (p pendingWrite) write(tx *sql.Tx) error {
-	session := p.log.session
-	if err := insertBatches(tx, session, append(slices.Clip(p.tail), p.change.Entries...)); err != nil {
-		return err
-	}
-	for _, turn := range slices.Concat(p.turns, p.change.Turns) {
-		if err := putTurn(tx, session, turn); err != nil {
-			return err
-		}
-	}
-	if p.change.Header != nil {
-		return putHeader(tx, *p.change.Header)
-	}
-	return nil
-}
-
-func (p pendingWrite) settle(err error) {
-	l := p.log
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.failure = err; err != nil {
-		return
-	}
-	if len(p.tail) > 0 {
-		l.stored = p.tail[len(p.tail)-1].Seq
-	}
-	if added := p.change.Entries; len(added) > 0 {
-		l.stored = added[len(added)-1].Seq
-		l.advanceLocked(l.stored)
-	}
-	l.tail = append([]Entry(nil), l.tail[len(p.tail):]...)
-	l.size -= p.size
-	l.turns = l.turns[len(p.turns):]
-	if len(l.tail) > 0 {
-		l.journal.schedule(l)
-	}
-}
-
-// schedule has the log's tail stored with the next flush.
-func (j *Journal) schedule(l *Log) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.dirty[l] = struct{}{}
-	if j.timer == nil {
-		j.timer = time.AfterFunc(flushDelay, func() { _ = j.flush() }) // each log keeps the failure
-	}
-}
-
-// flush stores every tail in one transaction, so that many streams cost one sync.
-func (j *Journal) flush() error {
-	j.writing.Lock()
-	defer j.writing.Unlock()
-	j.mu.Lock()
-	dirty := j.dirty
-	j.dirty = map[*Log]struct{}{}
-	if j.timer != nil {
-		j.timer.Stop()
-		j.timer = nil
-	}
-	j.mu.Unlock()
-
-	var writes []pendingWrite
-	for l := range dirty {
-		if p := l.pending(Change{}); len(p.tail) > 0 {
-			writes = append(writes, p)
-		}
-	}
-	if len(writes) == 0 {
-		return nil
-	}
-	err := j.transact(func(tx *sql.Tx) error {
-		for _, p := range writes {
-			if err := p.write(tx); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	for _, p := range writes {
-		p.settle(err)
-	}
+	_, err := l.Commit(Change{})
 	return err
 }

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"hermes-acpd/protocol"
 )
@@ -14,6 +16,7 @@ import (
 // Header is what a session is, apart from its entries.
 type Header struct {
 	ID        string    `json:"-"`
+	Owner     string    `json:"-"` // a team's user, or "" for the daemon's owner
 	Root      string    `json:"-"` // canonical
 	Used      bool      `json:"-"` // it has a prompt or a title
 	UpdatedAt time.Time `json:"-"`
@@ -22,21 +25,40 @@ type Header struct {
 	Title    string              `json:"title,omitzero"`
 	Agent    protocol.AgentFlags `json:"agent"`
 	Settings map[string]string   `json:"settings,omitempty"`
-	State    protocol.Raw        `json:"state,omitzero"`     // the runtime's, to resume with
-	Retell   bool                `json:"retell,omitzero"`    // the runtime has yet to be told the history
+	Copies   map[string]Copy     `json:"copies,omitempty"`   // the current ones, by the replica that has them
 	Reminder string              `json:"reminder,omitzero"`  // goes to the agent with the next prompt
 	Since    int64               `json:"since,omitzero"`     // the agent's history follows this entry
 	Undoable []int64             `json:"undoable,omitempty"` // the entry before each turn that edited files, oldest first
+	Running  *Progress           `json:"running,omitzero"`
 }
 
-const headerColumns = "id, root, header, used, updated_at"
+// Copy is a runtime's own copy of the conversation.
+type Copy struct {
+	State  protocol.Raw `json:"state,omitzero"`  // to resume it with
+	Retell bool         `json:"retell,omitzero"` // it has yet to be told the history
+}
 
-func scanHeader(rows *sql.Rows, h *Header) error {
+// Progress is how the daemons that share a journal speak of the turn that one of them runs.
+type Progress struct {
+	Turn      string              `json:"turn"`
+	Cancelled bool                `json:"cancelled,omitzero"`
+	Questions map[string]Question `json:"questions,omitempty"`
+}
+
+// Question is an open permission request.
+type Question struct {
+	Params protocol.Raw `json:"params"`
+	Answer protocol.Raw `json:"answer,omitzero"`
+}
+
+const headerColumns = "id, owner, root, header, used, updated_at"
+
+func scanHeader(row scanner, h *Header, more ...any) error {
 	var (
 		data    []byte
 		updated int64
 	)
-	if err := rows.Scan(&h.ID, &h.Root, &data, &h.Used, &updated); err != nil {
+	if err := row.Scan(append([]any{&h.ID, &h.Owner, &h.Root, &data, &h.Used, &updated}, more...)...); err != nil {
 		return err
 	}
 	h.UpdatedAt = time.UnixMicro(updated)
@@ -46,67 +68,99 @@ func scanHeader(rows *sql.Rows, h *Header) error {
 	return nil
 }
 
-func putHeader(tx *sql.Tx, h Header) error {
-	data, err := protocol.Marshal(h)
-	if err != nil {
-		return err
+func readHeader(row *sql.Row, id string, h *Header, more ...any) error {
+	err := scanHeader(row, h, more...)
+	if errors.Is(err, sql.ErrNoRows) {
+		return notFound(id)
 	}
-	_, err = tx.Exec(`INSERT INTO sessions VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
-		SET header = excluded.header, used = excluded.used, updated_at = excluded.updated_at`,
-		h.ID, h.Root, string(data), h.Used, h.UpdatedAt.UnixMicro())
 	return err
 }
 
-// Create stores a new session.
-func (j *Journal) Create(h Header) (*Log, error) {
-	l := &Log{journal: j, session: h.ID, next: 1}
-	return l, l.Commit(Change{Header: &h})
+func notFound(id string) error {
+	return protocol.KindNotFound.Errorf("there is no session %.80q: session/list shows those that exist", id)
 }
 
-// Load finds a stored session. At most one Log of a session may be in use.
-func (j *Journal) Load(ctx context.Context, id string) (Header, *Log, error) {
-	headers, err := query(ctx, j, scanHeader, "SELECT "+headerColumns+" FROM sessions WHERE id = ?", id)
+// editHeader applies edit to the header as it is stored now.
+func (l *Log) editHeader(tx *sql.Tx, edit func(*Header)) (*Header, error) {
+	statement := "SELECT " + headerColumns + " FROM sessions WHERE id = $1"
+	if l.journal.cluster != nil {
+		statement += " FOR NO KEY UPDATE"
+	}
+	h := &Header{Settings: map[string]string{}, Copies: map[string]Copy{}}
+	if err := readHeader(tx.QueryRow(statement, l.session), l.session, h); err != nil {
+		return nil, err
+	}
+	edit(h)
+	data, err := protocol.Marshal(h)
 	if err != nil {
-		return Header{}, nil, err
+		return nil, err
 	}
-	if len(headers) == 0 {
-		return Header{}, nil, protocol.KindNotFound.Errorf("there is no session %.80q: session/list shows those that exist", id)
+	used := 0
+	if h.Used {
+		used = 1
 	}
-	last, err := query(ctx, j, scalar[int64], "SELECT coalesce(max(last_seq), 0) FROM batches WHERE session = ?", id)
-	if err != nil {
-		return Header{}, nil, err
-	}
-	return headers[0], &Log{journal: j, session: id, stored: last[0], last: last[0], next: last[0] + 1}, nil
+	_, err = tx.Exec("UPDATE sessions SET header = $1, used = $2, updated_at = $3 WHERE id = $4", string(data), used, h.UpdatedAt.UnixMicro(), h.ID)
+	return h, err
 }
 
-// Delete removes the session and all that it holds. The Log must not be used afterwards.
+// Create stores a new, unused session.
+func (j *Journal) Create(ctx context.Context, h Header) (*Log, error) {
+	_, err := j.exec(ctx, "INSERT INTO sessions ("+headerColumns+") VALUES ($1, $2, $3, $4, 0, $5)",
+		h.ID, h.Owner, h.Root, string(protocol.MustMarshal(h)), h.UpdatedAt.UnixMicro())
+	return &Log{journal: j, session: h.ID, next: 1}, err
+}
+
+// Load finds one of a user's sessions. A daemon may use only one Log of a session at a time.
+func (j *Journal) Load(ctx context.Context, owner, id string) (Header, *Log, error) {
+	if strings.ContainsRune(id, 0) || !utf8.ValidString(id) { // PostgreSQL would call that a fault
+		return Header{}, nil, notFound(id)
+	}
+	l := &Log{journal: j, session: id, next: 1}
+	h, _, err := l.Refresh(ctx)
+	if err == nil && h.Owner != owner {
+		return Header{}, nil, notFound(id)
+	}
+	return h, l, err
+}
+
+// Delete removes the session and all that it holds. The Log takes no more entries.
 func (l *Log) Delete(ctx context.Context) error {
 	l.appending.Lock()
 	defer l.appending.Unlock()
 	j := l.journal
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	if _, err := j.db.ExecContext(ctx, "DELETE FROM sessions WHERE id = ?", l.session); err != nil {
-		return j.explain(err)
+	err := j.transact(func(tx *sql.Tx) error {
+		if _, err := tx.Exec("DELETE FROM sessions WHERE id = $1", l.session); err != nil {
+			return err
+		}
+		return j.announce(tx, l.session)
+	})
+	if err != nil {
+		return err
 	}
 	l.mu.Lock()
-	l.tail, l.turns, l.size, l.failure = nil, nil, 0, errors.New("the session was deleted")
+	l.dropLocked()
+	l.failure = notFound(l.session)
 	l.mu.Unlock()
-	// The text also leaves the write-ahead log. If a reader is in the way, it leaves it later.
-	_, _ = j.db.ExecContext(ctx, "PRAGMA wal_checkpoint(truncate)")
+	if j.cluster == nil {
+		// The text also leaves the write-ahead log. If a reader is in the way, it leaves it later.
+		_, _ = j.db.ExecContext(ctx, "PRAGMA wal_checkpoint(truncate)")
+	}
 	return nil
 }
 
 // Prune removes the sessions that were never used and are older than before.
 func (j *Journal) Prune(ctx context.Context, before time.Time) error {
-	_, err := j.exec(ctx, "DELETE FROM sessions WHERE NOT used AND updated_at < ?", before.UnixMicro())
+	_, err := j.exec(ctx, "DELETE FROM sessions WHERE used = 0 AND updated_at < $1", before.UnixMicro())
 	return err
 }
 
 // Page says which sessions to list.
 type Page struct {
+	Owner  string
 	Root   string   // empty: all
-	Open   []string // sessions to list even if they are unused
+	Unused []string // sessions to list although they are unused
 	Cursor string
 	Size   int
 }
@@ -115,22 +169,30 @@ type Page struct {
 func (j *Journal) List(ctx context.Context, page Page) (headers []Header, next string, err error) {
 	before, beforeID := int64(math.MaxInt64), ""
 	if page.Cursor != "" {
-		if _, err := fmt.Sscan(page.Cursor, &before, &beforeID); err != nil {
+		if _, err := fmt.Sscanf(page.Cursor, "%d %q", &before, &beforeID); err != nil {
 			return nil, "", protocol.KindInvalidParams.Errorf("cursor: pass the nextCursor of an earlier session/list")
 		}
 	}
-	inRoot := "root = ?1"
-	if page.Root == "" {
-		inRoot = "?1 = ''"
+	var args []any
+	param := func(value any) string {
+		args = append(args, value)
+		return fmt.Sprint("$", len(args))
 	}
-	headers, err = query(ctx, j, scanHeader, "SELECT "+headerColumns+" FROM sessions WHERE "+inRoot+`
-		AND (updated_at, id) < (?2, ?3) AND (used OR id IN (SELECT value FROM json_each(?4)))
-		ORDER BY updated_at DESC, id DESC LIMIT ?5`,
-		page.Root, before, beforeID, string(protocol.MustMarshal(page.Open)), page.Size+1)
+	where := "owner = " + param(page.Owner) + " AND (updated_at, id) < (" + param(before) + ", " + param(beforeID) + ")"
+	if page.Root != "" {
+		where += " AND root = " + param(page.Root)
+	}
+	unused := []string{"''"}
+	for _, id := range page.Unused[:min(len(page.Unused), 10_000)] {
+		unused = append(unused, param(id))
+	}
+	statement := fmt.Sprintf("SELECT %s FROM sessions WHERE %s AND (used = 1 OR id IN (%s)) ORDER BY updated_at DESC, id DESC LIMIT %d",
+		headerColumns, where, strings.Join(unused, ", "), page.Size+1)
+	headers, err = query(ctx, j, func(row scanner, h *Header) error { return scanHeader(row, h) }, statement, args...)
 	if len(headers) > page.Size {
 		headers = headers[:page.Size]
 		last := headers[page.Size-1]
-		next = fmt.Sprint(last.UpdatedAt.UnixMicro(), " ", last.ID)
+		next = fmt.Sprintf("%d %q", last.UpdatedAt.UnixMicro(), last.ID)
 	}
 	return headers, next, err
 }

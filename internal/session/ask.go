@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
+	"hermes-acpd/internal/journal"
 	"hermes-acpd/protocol"
 )
 
@@ -15,11 +16,20 @@ const terminalsKept = 1000
 
 // question is an open permission request.
 type question struct {
-	params protocol.Raw
-	ctx    context.Context // ends with the first answer, which withdraws the other dialogs
-	answer chan protocol.Raw
-	urgent bool // it is refused when no window shows it
-	shown  int  // in how many windows; guarded by Session.mu
+	id       string
+	params   protocol.Raw
+	ctx      context.Context
+	withdraw context.CancelFunc // closes its dialogs
+	answer   chan protocol.Raw
+	urgent   bool // it is refused when no window shows it
+	foreign  bool // another daemon runs its turn
+	shown    int  // in how many windows; guarded by Session.mu
+}
+
+func newQuestion(ctx context.Context, id string, params protocol.Raw) *question {
+	q := &question{id: id, params: params, answer: make(chan protocol.Raw, 1)}
+	q.ctx, q.withdraw = context.WithCancel(ctx)
+	return q
 }
 
 // askAll puts a permission request to every window, and to each that joins, until one answers.
@@ -29,11 +39,43 @@ func (t *Turn) askAll(ctx context.Context, params protocol.Raw) (protocol.Raw, e
 	if err != nil {
 		return nil, err
 	}
-	ctx, withdraw := context.WithCancel(ctx)
-	defer withdraw()
-	q := &question{params: params, ctx: ctx, answer: make(chan protocol.Raw, 1), urgent: t.prompt.Query}
-
+	q := newQuestion(ctx, newID(), params)
+	q.urgent = t.prompt.Query
 	s.mu.Lock()
+	s.poseLocked(q)
+	s.mu.Unlock()
+	defer s.dismiss(q)
+	if err := s.editProgress(t.prompt.ID, func(p *journal.Progress) { p.Questions[q.id] = journal.Question{Params: params} }); err != nil {
+		return nil, err
+	}
+	defer func() { _ = s.editProgress(t.prompt.ID, func(p *journal.Progress) { delete(p.Questions, q.id) }) }() // or else with the turn
+
+	select {
+	case answer := <-q.answer:
+		q.withdraw()
+		return answer, t.decide(q, answer)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// decide stores an answer before anyone acts on it.
+func (t *Turn) decide(q *question, answer protocol.Raw) error {
+	s := t.s
+	if err := t.ctx.Err(); err != nil {
+		return err
+	}
+	if err := s.save(only(newEntry(decisionEntry, decision{q.get("toolCall.toolCallId").Str, answer})), nil); err != nil {
+		t.cancel(err)
+		return err
+	}
+	if s.m.OnDecision != nil {
+		s.m.OnDecision(s.ID, s.Root(), q.params, answer)
+	}
+	return nil
+}
+
+func (s *Session) poseLocked(q *question) {
 	s.questions = append(s.questions, q)
 	for _, v := range s.views {
 		s.showLocked(q, v)
@@ -41,27 +83,13 @@ func (t *Turn) askAll(ctx context.Context, params protocol.Raw) (protocol.Raw, e
 	if q.urgent && q.shown == 0 {
 		q.refuse()
 	}
-	s.mu.Unlock()
-	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.questions = slices.DeleteFunc(s.questions, func(other *question) bool { return other == q })
-	}()
+}
 
-	select {
-	case answer := <-q.answer:
-		withdraw()
-		if err := t.ctx.Err(); err != nil {
-			return nil, err
-		}
-		if err := s.save(only(newEntry(decisionEntry, decision{q.get("toolCall.toolCallId").Str, answer})), nil); err != nil {
-			t.cancel(err)
-			return nil, err
-		}
-		return answer, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+func (s *Session) dismiss(q *question) {
+	q.withdraw()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.questions = slices.DeleteFunc(s.questions, func(other *question) bool { return other == q })
 }
 
 func (s *Session) showLocked(q *question, v *view) {
@@ -79,7 +107,7 @@ func (s *Session) showLocked(q *question, v *view) {
 		switch {
 		case err == nil && q.offers(answer):
 			q.settle(answer)
-		case q.shown > 0 || left && !q.urgent:
+		case q.shown > 0 || q.foreign || left && !q.urgent:
 			// Another window may still answer, or the next one to join.
 		case left:
 			q.refuse()

@@ -27,7 +27,7 @@ func (t *Turn) converse(command, input string) (protocol.StopReason, error) {
 	}
 	h := s.header.Load()
 	// An agent knows its own commands only at the very start of a prompt.
-	prefaced := (h.Retell || h.Reminder != "") && !s.agentKnows(command)
+	prefaced := (h.Copies[s.m.Replica].Retell || h.Reminder != "") && !s.agentKnows(command)
 	if prefaced {
 		if prompt.Blocks, err = t.preface(h, prompt.Blocks); err != nil {
 			return "", err
@@ -44,7 +44,9 @@ func (t *Turn) converse(command, input string) (protocol.StopReason, error) {
 	case err != nil:
 		s.drop(l)
 	case prefaced:
-		err = s.edit(func(h *journal.Header) { h.Retell, h.Reminder = false, "" })
+		err = s.edit(func(h *journal.Header) {
+			h.Copies[s.m.Replica], h.Reminder = journal.Copy{State: h.Copies[s.m.Replica].State}, ""
+		})
 	}
 	return outcome.Stop, err
 }
@@ -105,7 +107,7 @@ func (t *Turn) warn(warnings []string) {
 // preface puts what the agent has missed before the prompt.
 func (t *Turn) preface(h *journal.Header, blocks []protocol.Block) ([]protocol.Block, error) {
 	var missed []protocol.Block
-	if h.Retell {
+	if h.Copies[t.s.m.Replica].Retell {
 		messages, err := t.s.messages(t.ctx, t.after)
 		if err != nil {
 			return nil, err

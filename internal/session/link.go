@@ -58,7 +58,7 @@ func (s *Session) dial() (*link, error) {
 }
 
 func (s *Session) specLocked(a *Agent, h *journal.Header) agent.Spec {
-	return agent.Spec{SessionID: s.ID, Root: h.Root, Env: s.envLocked(), MCPServers: slices.Concat(a.MCPServers, s.mcpServers), State: h.State}
+	return agent.Spec{SessionID: s.ID, Root: h.Root, Env: s.envLocked(), MCPServers: slices.Concat(a.MCPServers, s.mcpServers), State: h.Copies[s.m.Replica].State}
 }
 
 func (l *link) open(spec agent.Spec) (agent.Conversation, error) {
@@ -70,8 +70,8 @@ func (l *link) open(spec agent.Spec) (agent.Conversation, error) {
 		}
 		spec.State = nil
 	}
-	if !runtime.Traits().Stateless && l.s.header.Load().Used {
-		if err := l.edit(func(h *journal.Header) { h.State, h.Retell = nil, l.s.log.Last() > h.Since }); err != nil {
+	if !runtime.Traits().Stateless && l.s.log.Last() > 0 {
+		if err := l.edit(func(h *journal.Header) { h.Copies[l.s.m.Replica] = journal.Copy{Retell: true} }); err != nil {
 			return nil, err
 		}
 	}
@@ -155,7 +155,7 @@ func (s *Session) restart(change journal.Change, edit func(*journal.Header)) err
 	s.hangUp()
 	old := s.header.Load()
 	err := s.save(change, func(h *journal.Header) {
-		h.State, h.Retell = nil, false
+		clear(h.Copies)
 		edit(h)
 	})
 	if err == nil {
@@ -167,7 +167,7 @@ func (s *Session) restart(change journal.Change, edit func(*journal.Header)) err
 // forgetConversation deletes the runtime's copy, where it has one and can.
 func (s *Session) forgetConversation(ctx context.Context, h *journal.Header) {
 	a, err := s.m.Agents.Resolve(h.Agent)
-	if err != nil || h.State == nil {
+	if err != nil || h.Copies[s.m.Replica].State == nil {
 		return
 	}
 	if runtime, ok := a.Runtime.(agent.Forgetter); ok {
@@ -261,5 +261,7 @@ func (l *link) Rewrite(messages []agent.Message) {
 
 // Save implements agent.History.
 func (l *link) Save(_ context.Context, state protocol.Raw) error {
-	return l.edit(func(h *journal.Header) { h.State = state })
+	return l.edit(func(h *journal.Header) {
+		h.Copies[l.s.m.Replica] = journal.Copy{State: state, Retell: h.Copies[l.s.m.Replica].Retell}
+	})
 }

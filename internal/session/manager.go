@@ -47,23 +47,28 @@ type Agents interface {
 // Options are what sessions share.
 type Options struct {
 	Journal    *journal.Journal
+	User       string // whose sessions these are; "" is the daemon's owner
+	Replica    string // names this daemon, also after a restart, among those that share the journal
 	Workspaces *workspace.Registry
 	Agents     Agents
 	Toolbox    tools.Options // the part that is the same in every session
 	Env        []string      // for callers that bring no environment
 	Withheld   []string      // variables, with their values, that agents get and their commands do not
 	OnUsage    func(agentName string, usage agent.Usage)
+	// OnDecision, which may be nil, hears of each answer to a permission request.
+	OnDecision func(sessionID, root string, request, answer protocol.Raw)
 	Log        *zap.Logger
 }
 
 // Manager holds the sessions that are in use.
 type Manager struct {
 	Options
-	ctx   context.Context // ends with Close
-	stop  context.CancelCauseFunc
-	tasks sync.WaitGroup
+	ctx    context.Context // ends with Close
+	stop   context.CancelCauseFunc
+	tasks  sync.WaitGroup
+	deafen func()
 
-	mu       sync.Mutex // never held with a Session.mu
+	mu       sync.Mutex // comes after any Session.mu
 	live     map[string]*Session
 	turns    int           // running and queued
 	idle     chan struct{} // closed while there are no turns
@@ -75,6 +80,7 @@ func NewManager(options Options) *Manager {
 	m := &Manager{Options: options, live: map[string]*Session{}, idle: make(chan struct{})}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	close(m.idle)
+	m.deafen = m.Journal.Listen(m.hear)
 	return m
 }
 
@@ -96,7 +102,7 @@ func (m *Manager) acquire(id string, fill func(*Session) error) (*Session, error
 	if s == nil {
 		nothing := make(chan struct{})
 		close(nothing)
-		s = &Session{ID: id, m: m, freed: nothing, applied: nothing}
+		s = &Session{ID: id, m: m, freed: nothing, applied: nothing, leasing: make(chan struct{}, 1), heard: make(chan struct{}, 1)}
 		s.ready = sync.OnceValue(func() error { return fill(s) })
 		m.live[id] = s
 	}
@@ -167,7 +173,7 @@ func (m *Manager) loaded() []*Session {
 
 // List returns a page of stored sessions. One that was never used shows only while a window has it open.
 func (m *Manager) List(ctx context.Context, req protocol.ListRequest) (protocol.ListResult, error) {
-	page := journal.Page{Cursor: req.Cursor, Size: pageSize}
+	page := journal.Page{Owner: m.User, Cursor: req.Cursor, Size: pageSize}
 	if req.Cwd != "" {
 		ws, err := m.Workspaces.Open(req.Cwd)
 		if err != nil {
@@ -178,8 +184,8 @@ func (m *Manager) List(ctx context.Context, req protocol.ListRequest) (protocol.
 	states := map[string]string{}
 	for _, s := range m.loaded() {
 		var windows int
-		if states[s.ID], windows = s.activity(); windows > 0 {
-			page.Open = append(page.Open, s.ID)
+		if states[s.ID], windows = s.activity(); windows > 0 && !s.header.Load().Used {
+			page.Unused = append(page.Unused, s.ID)
 		}
 	}
 	headers, next, err := m.Journal.List(ctx, page)
@@ -245,7 +251,7 @@ func (m *Manager) Drain(ctx context.Context) {
 	m.mu.Unlock()
 	for _, s := range m.loaded() {
 		// Nobody is there to answer, so waiting would only delay the stop.
-		if state, windows := s.activity(); state == stateWaiting && windows == 0 {
+		if state, windows := s.activity(); state == stateWaiting && windows == 0 && !m.Journal.Shared() {
 			s.cancelAll(errInterrupted)
 		}
 	}
@@ -261,6 +267,7 @@ func (m *Manager) Drain(ctx context.Context) {
 
 // Close frees every session. Drain comes first.
 func (m *Manager) Close() {
+	m.deafen()
 	m.stop(ErrStopping)
 	for _, s := range m.loaded() {
 		m.tasks.Go(s.shut)

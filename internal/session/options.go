@@ -139,19 +139,24 @@ func (s *Session) Set(id, value string) (apply func(context.Context) error) {
 		if err := s.Check(ctx, id, value); err != nil {
 			return err
 		}
-		defer s.refresh(staleOptions)
 		switch {
 		case id != protocol.OptionAgent:
 			return s.set(ctx, id, value)
 		case value == s.header.Load().Agent.Name:
 			return nil
 		case busy:
-			return protocol.KindBusy.Errorf("a turn is running: let it end or cancel it, then pick the agent")
+			return errTurnRunning
 		}
 		<-freed
+		if err := s.claim(ctx, func() error { return errTurnRunning }); err != nil {
+			return err
+		}
+		defer s.release()
 		return s.switchAgent(value)
 	}
 }
+
+var errTurnRunning = protocol.KindBusy.Errorf("a turn is running: let it end or cancel it, then pick the agent")
 
 func (s *Session) set(ctx context.Context, id, value string) error {
 	if setter, ok := s.openConversation().(agent.Setter); ok {
@@ -159,12 +164,7 @@ func (s *Session) set(ctx context.Context, id, value string) error {
 			return err
 		}
 	}
-	return s.edit(func(h *journal.Header) {
-		if h.Settings == nil {
-			h.Settings = map[string]string{}
-		}
-		h.Settings[id] = value
-	})
+	return s.edit(func(h *journal.Header) { h.Settings[id] = value })
 }
 
 func (s *Session) openConversation() agent.Conversation {
@@ -182,11 +182,6 @@ func (s *Session) switchAgent(name string) error {
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	closeOld := s.detachLocked()
-	s.offer = agent.Offer{}
-	s.mu.Unlock()
-	closeOld()
 	var change journal.Change
 	if s.log.Last() > 0 {
 		change = only(journal.Entry{Kind: updateEntry, Data: protocol.Notice("info", "The conversation goes on with "+name+".")})
@@ -199,7 +194,6 @@ func (s *Session) switchAgent(name string) error {
 			h.Settings[protocol.OptionMode] = mode
 		}
 	})
-	s.refresh(staleCommands)
 	s.warm()
 	return err
 }

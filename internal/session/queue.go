@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"hermes-acpd/internal/journal"
 	"hermes-acpd/internal/rpc"
@@ -28,7 +29,7 @@ func (s *Session) Submit(w *Window, prompt Prompt) (*Turn, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t, err := s.knownLocked(prompt.ID); t != nil || err != nil {
+	if t, err := s.knownLocked(w, prompt.ID); t != nil || err != nil {
 		return t, err
 	}
 	if len(s.queue) >= queueLength {
@@ -69,6 +70,9 @@ func validate(prompt Prompt) error {
 	if len(prompt.Blocks) == 0 {
 		return protocol.KindInvalidParams.Errorf("prompt must hold at least one content block")
 	}
+	if len(prompt.ID) > 255 || strings.ContainsFunc(prompt.ID, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return protocol.KindInvalidParams.Errorf("promptId must be at most 255 characters of printable ASCII")
+	}
 	for i, b := range prompt.Blocks {
 		whole := false
 		switch b.Type {
@@ -92,7 +96,7 @@ func validate(prompt Prompt) error {
 }
 
 // knownLocked finds the turn of a prompt that is sent again.
-func (s *Session) knownLocked(id string) (*Turn, error) {
+func (s *Session) knownLocked(w *Window, id string) (*Turn, error) {
 	if id == "" {
 		return nil, nil
 	}
@@ -103,11 +107,19 @@ func (s *Session) knownLocked(id string) (*Turn, error) {
 	if !found {
 		return nil, err
 	}
-	t := &Turn{s: s, done: make(chan struct{}), result: failure("", errInterrupted), cancel: func(error) {}}
+	t := &Turn{s: s, prompt: Prompt{ID: id}, window: w, done: make(chan struct{}), cancel: func(error) {}}
 	if stored.Stage == journal.Ended {
 		t.result = decode[ending](stored.Data)
+		close(t.done)
+		return t, nil
 	}
-	close(t.done)
+	t.ctx, t.cancel = context.WithCancelCause(s.m.ctx)
+	s.retain()
+	s.m.tasks.Go(func() {
+		defer s.Release()
+		defer t.cancel(nil)
+		t.awaitElsewhere()
+	})
 	return t, nil
 }
 
@@ -116,7 +128,9 @@ func (s *Session) Cancel(w *Window) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	own := slices.IndexFunc(s.queue, func(t *Turn) bool { return t.window.WindowID == w.WindowID && t.ctx.Err() == nil })
-	if len(s.queue) > 0 {
+	if own < 0 && s.active.Load() == nil && s.m.Journal.Shared() {
+		s.m.tasks.Go(func() { _ = s.editProgress("", func(p *journal.Progress) { p.Cancelled = true }) })
+	} else if len(s.queue) > 0 {
 		s.queue[max(own, 0)].cancel(context.Canceled)
 	}
 }

@@ -24,10 +24,10 @@ func (c *cards) observe(kind string, update protocol.Update) {
 	}
 }
 
-// settleUnfinished marks the turns that an earlier daemon left behind as interrupted. A prompt
+// settleAbandoned marks the turns that a dead daemon left behind as interrupted. A prompt
 // that still waited enters the transcript, so that its text is not lost, and is not run.
-func (s *Session) settleUnfinished() error {
-	turns, err := s.log.Unfinished(s.m.ctx)
+func (s *Session) settleAbandoned() error {
+	turns, err := s.log.Abandoned(s.m.ctx)
 	if err != nil || len(turns) == 0 {
 		return err
 	}
@@ -47,10 +47,11 @@ func (s *Session) settleUnfinished() error {
 		all.Entries, all.Turns = append(all.Entries, change.Entries...), append(all.Turns, change.Turns...)
 	}
 	s.log.SkipLost()
-	if s.log.Commit(all) != nil {
+	if err = s.save(all, func(h *journal.Header) { h.Running = nil }); err != nil && !s.m.Journal.Shared() {
 		s.log.Keep(all) // on a full disk the session can still be read
+		return nil
 	}
-	return nil
+	return err
 }
 
 // cutTurn reads the last turn, which follows the entry after.

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"maps"
 	"reflect"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -31,9 +29,12 @@ type Session struct {
 	users   int // guarded by Manager.mu, as is evictor
 	evictor *time.Timer
 
-	saving  sync.Mutex
-	header  atomic.Pointer[journal.Header] // replaced whole, after a commit
-	deleted bool                           // guarded by saving
+	saving sync.Mutex                     // comes before mu
+	header atomic.Pointer[journal.Header] // replaced whole, after a commit
+
+	leasing chan struct{} // a lock, held with the journal's lease
+	news    atomic.Int32  // how much news absorb has yet to act on
+	heard   chan struct{} // signalled when it has
 
 	active atomic.Pointer[Turn] // the turn that has the runtime
 
@@ -69,10 +70,10 @@ func (m *Manager) New(w *Window, req protocol.OpenRequest) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := journal.Header{ID: newID(), Root: ws.Root, Cwd: req.Cwd, Agent: a.Flags, Settings: a.Settings, UpdatedAt: time.Now()}
+	h := journal.Header{ID: newID(), Owner: m.User, Root: ws.Root, Cwd: req.Cwd, Agent: a.Flags, Settings: a.Settings, UpdatedAt: time.Now()}
 	return m.acquire(h.ID, func(s *Session) (err error) {
+		s.log, err = m.Journal.Create(m.ctx, h)
 		s.header.Store(&h)
-		s.log, err = m.Journal.Create(h)
 		return err
 	})
 }
@@ -80,34 +81,31 @@ func (m *Manager) New(w *Window, req protocol.OpenRequest) (*Session, error) {
 func newID() string { return strings.ToLower(rand.Text()[:20]) }
 
 func (s *Session) load() error {
-	h, log, err := s.m.Journal.Load(s.m.ctx, s.ID)
+	h, log, err := s.m.Journal.Load(s.m.ctx, s.m.User, s.ID)
 	if err != nil {
 		return err
 	}
-	s.header.Store(&h)
 	s.log = log
-	return s.settleUnfinished()
+	s.header.Store(&h)
+	if s.m.Journal.Shared() {
+		if _, err := s.reread(s.m.ctx); err != nil { // for the open questions
+			return err
+		}
+		return s.settleIfFree(s.m.ctx)
+	}
+	return s.settleAbandoned()
 }
 
 // save commits a change, with the header as edit leaves it. edit may be nil.
 func (s *Session) save(change journal.Change, edit func(*journal.Header)) error {
 	s.saving.Lock()
 	defer s.saving.Unlock()
-	if s.deleted {
-		return protocol.KindNotFound.Errorf("the session %s was deleted", s.ID)
+	change.Edit = edit
+	h, err := s.log.Commit(change)
+	if err == nil && h != nil {
+		s.publish(h)
 	}
-	if edit == nil {
-		return s.log.Commit(change)
-	}
-	h := *s.header.Load()
-	h.Settings, h.Undoable = maps.Clone(h.Settings), slices.Clone(h.Undoable)
-	edit(&h)
-	change.Header = &h
-	if err := s.log.Commit(change); err != nil {
-		return err
-	}
-	s.header.Store(&h)
-	return nil
+	return err
 }
 
 func (s *Session) edit(edit func(*journal.Header)) error { return s.save(journal.Change{}, edit) }
@@ -157,7 +155,6 @@ func (s *Session) SetTitle(title string) (string, error) {
 		return "", protocol.KindInvalidParams.Errorf("title must not be empty")
 	}
 	err := s.edit(func(h *journal.Header) { h.Title, h.Used, h.UpdatedAt = title, true, time.Now() })
-	s.refresh(staleTitle)
 	return title, err
 }
 
@@ -196,6 +193,11 @@ func (s *Session) Info() protocol.SessionInfo {
 
 func describe(h journal.Header, cwd, state string) protocol.SessionInfo {
 	info := protocol.SessionInfo{SessionID: h.ID, Cwd: cmp.Or(cwd, h.Cwd), Title: h.Title, UpdatedAt: h.UpdatedAt.UTC().Format(time.RFC3339)}
+	if h.Running != nil && (state == "" || state == stateIdle) { // on another daemon
+		if state = stateRunning; len(h.Running.Questions) > 0 {
+			state = stateWaiting
+		}
+	}
 	info.Meta.Own = protocol.SessionMeta{Agent: h.Agent.Name, State: cmp.Or(state, stateIdle)}
 	return info
 }
@@ -210,11 +212,7 @@ func (m *Manager) Delete(ctx context.Context, id string) error {
 	for _, t := range s.cancelAll(context.Canceled) {
 		<-t.done
 	}
-	s.saving.Lock()
-	err = s.log.Delete(ctx)
-	s.deleted = err == nil
-	s.saving.Unlock()
-	if err != nil {
+	if err := s.log.Delete(ctx); err != nil {
 		return err
 	}
 	s.m.forget(s)

@@ -34,7 +34,7 @@ func (s *Session) toolbox() (*tools.Box, error) {
 	}
 	options.Profile, options.Extra = a.Profile, a.Tools
 	options.MCPServers = slices.Concat(a.MCPServers, s.mcpServers)
-	options.Grants = s.m.Journal.Grants(s.Root())
+	options.Grants = s.m.Journal.Grants(s.m.User, s.Root())
 	s.box = tools.New(options)
 	return s.box, nil
 }

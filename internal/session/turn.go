@@ -35,6 +35,7 @@ type Turn struct {
 	passing bool // the window has a view only for this turn
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
+	queued  bool  // the prompt was stored while it waited
 	after   int64 // the entry before the turn's prompt
 
 	done   chan struct{} // closed once result is set and stored
@@ -55,10 +56,11 @@ func (t *Turn) run(waits bool, ahead, applied <-chan struct{}) {
 	opened := newEntry(promptEntry, opening{t.window.WindowID, t.prompt.Blocks, localCommand(command) != nil})
 	err := t.await(opened, waits, ahead, applied)
 	if err == nil {
+		defer s.release()
 		err = t.begin(opened)
 	}
 	if err != nil {
-		t.withdraw(err, waits)
+		t.withdraw(err)
 		<-ahead
 		return
 	}
@@ -107,11 +109,15 @@ func within(limit time.Duration, done <-chan struct{}) bool {
 	}
 }
 
-// await waits for the turn's place. Behind a running turn that can take long, so the prompt is stored first.
+// await waits for the turn's place and the lease. Behind a running turn that can take long, so the prompt is stored first.
 func (t *Turn) await(opened journal.Entry, waits bool, before ...<-chan struct{}) error {
+	store := sync.OnceValue(func() error {
+		err := t.s.save(journal.Change{Turns: []journal.Turn{{ID: t.prompt.ID, Stage: journal.Queued, Data: opened.Data}}}, nil)
+		t.queued = err == nil
+		return err
+	})
 	if waits {
-		queued := journal.Turn{ID: t.prompt.ID, Stage: journal.Queued, Data: opened.Data}
-		if err := t.s.save(journal.Change{Turns: []journal.Turn{queued}}, nil); err != nil {
+		if err := store(); err != nil {
 			return err
 		}
 	}
@@ -124,21 +130,25 @@ func (t *Turn) await(opened journal.Entry, waits bool, before ...<-chan struct{}
 			}
 		}
 	}
-	return nil
+	return t.s.claim(t.ctx, store)
 }
 
 func (t *Turn) begin(opened journal.Entry) error {
-	t.after = t.s.log.Last()
-	change, named := only(opened), false
+	s := t.s
+	t.after = s.log.Last()
+	change, outdated := only(opened), false
 	change.Turns = []journal.Turn{{ID: t.prompt.ID, Stage: journal.Running, Data: protocol.MustMarshal(t.after)}}
-	err := t.s.save(change, func(h *journal.Header) {
-		h.Used, h.UpdatedAt = true, time.Now()
-		if named = h.Title == ""; named {
-			h.Title = t.title()
+	err := s.save(change, func(h *journal.Header) {
+		h.Used, h.UpdatedAt, h.Title = true, time.Now(), cmp.Or(h.Title, t.title())
+		// This turn outdates the copies of other daemons, as theirs may have outdated this one's.
+		own, current := h.Copies[s.m.Replica]
+		h.Copies, outdated = map[string]journal.Copy{s.m.Replica: own}, !current && t.after > 0
+		if s.m.Journal.Shared() {
+			h.Running = &journal.Progress{Turn: t.prompt.ID}
 		}
 	})
-	if named {
-		t.s.refresh(staleTitle)
+	if err == nil && outdated {
+		s.hangUp()
 	}
 	return err
 }
@@ -172,7 +182,7 @@ func (t *Turn) perform(command, input string) (stop protocol.StopReason, err err
 	}
 	stop, err = t.converse(command, input)
 	if errors.Is(err, agent.ErrLost) {
-		if err = t.s.edit(func(h *journal.Header) { h.State = nil }); err == nil {
+		if err = t.s.edit(func(h *journal.Header) { h.Copies[t.s.m.Replica] = journal.Copy{} }); err == nil {
 			stop, err = t.converse(command, input)
 		}
 	}
@@ -196,7 +206,7 @@ func (t *Turn) settle(result ending) {
 	t.mu.Lock()
 	t.settled = true
 	t.mu.Unlock()
-	if err := t.s.save(end(t.prompt.ID, result, t.open), func(h *journal.Header) { h.UpdatedAt = time.Now() }); err != nil {
+	if err := t.s.save(end(t.prompt.ID, result, t.open), func(h *journal.Header) { h.UpdatedAt, h.Running = time.Now(), nil }); err != nil {
 		result = failure(t.window.WindowID, err)
 		t.s.log.Keep(end(t.prompt.ID, result, t.open))
 	}
@@ -205,10 +215,10 @@ func (t *Turn) settle(result ending) {
 
 // withdraw ends a turn that never began. One that a stop of the daemon caught stays stored as it
 // is, and enters the transcript when the session is next opened.
-func (t *Turn) withdraw(cause error, stored bool) {
+func (t *Turn) withdraw(cause error) {
 	result := t.endingOf("", cause)
 	t.cancel(cause)
-	if stored && result.Kind != protocol.KindInterrupted {
+	if t.queued && result.Kind != protocol.KindInterrupted {
 		change := journal.Change{Turns: end(t.prompt.ID, result, nil).Turns}
 		if t.s.save(change, nil) != nil {
 			t.s.log.Keep(change)
@@ -258,6 +268,9 @@ func (t *Turn) enter(ctx context.Context) (_ context.Context, exit func(), err e
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if !t.s.log.Held() {
+		t.cancel(journal.ErrLeaseLost)
+	}
 	if t.ctx.Err() != nil {
 		return nil, nil, errNoTurn
 	}

@@ -53,9 +53,12 @@ func (s *Session) Join(ctx context.Context, w *Window, req protocol.OpenRequest,
 	if err := s.Within(req.Cwd); err != nil {
 		return result, nil, err
 	}
+	s.absorb()
 	watch, after, last := req.Meta.Own.Watch, req.Meta.Own.After, s.log.Last()
 	v := s.newView(w, req.Cwd, !watch)
 	switch {
+	case after != nil && s.header.Load().Running != nil:
+		v.cursor = max(*after, 0) // another daemon may have sent more than it has stored yet
 	case after != nil:
 		v.cursor = min(max(*after, 0), last)
 	case replay:

@@ -132,6 +132,11 @@ func lock(ctx context.Context, mutex chan<- struct{}) error {
 	select {
 	case mutex <- struct{}{}:
 		return nil
+	default:
+	}
+	select {
+	case mutex <- struct{}{}:
+		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}

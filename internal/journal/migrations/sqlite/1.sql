@@ -1,12 +1,13 @@
 CREATE TABLE sessions (
   id         TEXT PRIMARY KEY,
+  owner      TEXT NOT NULL,    -- a team's user; '' is the daemon's owner
   root       TEXT NOT NULL,
   header     TEXT NOT NULL,    -- Header, as JSON
   used       INTEGER NOT NULL, -- 1 once it has a prompt or a title
   updated_at INTEGER NOT NULL  -- Unix microseconds
 ) STRICT;
-CREATE INDEX sessions_by_time ON sessions (updated_at, id);
-CREATE INDEX sessions_by_root ON sessions (root, updated_at, id);
+CREATE INDEX sessions_by_time ON sessions (owner, updated_at, id);
+CREATE INDEX sessions_by_root ON sessions (owner, root, updated_at, id);
 
 -- One row holds many entries, numbered without gaps up to last_seq.
 CREATE TABLE batches (
@@ -19,17 +20,30 @@ CREATE TABLE batches (
 ) STRICT;
 
 CREATE TABLE turns (
+  place   INTEGER PRIMARY KEY,
   session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
   id      TEXT NOT NULL,
+  runner  TEXT NOT NULL, -- the daemon process that took the prompt
   stage   TEXT NOT NULL CHECK (stage IN ('queued', 'running', 'ended')),
-  data    BLOB, -- queued: the prompt; ended: the result
-  PRIMARY KEY (session, id)
+  data    BLOB NOT NULL,
+  UNIQUE (session, id)
 ) STRICT;
 CREATE INDEX unfinished_turns ON turns (session) WHERE stage != 'ended';
 
 CREATE TABLE grants (
+  owner      TEXT NOT NULL,
   root       TEXT NOT NULL,
-  rule       TEXT NOT NULL,
+  digest     TEXT NOT NULL, -- SHA-256 of the rule, which may be too long for an index
+  rule       BLOB NOT NULL,
   granted_at INTEGER NOT NULL,
-  PRIMARY KEY (root, rule)
+  PRIMARY KEY (owner, root, digest)
 ) STRICT;
+
+CREATE TABLE tokens (
+  hash       TEXT PRIMARY KEY,
+  owner      TEXT NOT NULL,
+  roots      TEXT NOT NULL, -- a JSON list
+  created_at INTEGER NOT NULL
+) STRICT;
+
+PRAGMA user_version = 1;

@@ -1,0 +1,122 @@
+package journal
+
+import (
+	"context"
+	"database/sql"
+
+	"hermes-acpd/protocol"
+)
+
+// On a shared journal, only the daemon that holds a session's lease adds entries to it. Each
+// write checks that in its own transaction. On SQLite the one daemon holds every lease.
+
+const liveRunners = "(SELECT id FROM runners WHERE expires_at > now())"
+
+// ErrLeaseLost ends the turn of a daemon that others may have given up for dead.
+var ErrLeaseLost = protocol.KindInterrupted.Errorf("the turn was interrupted because this daemon lost its hold on the session, or the database: nothing is run again by itself, so send a prompt to go on")
+
+// Acquire takes the lease, unless another living daemon holds it. The log is then up to date.
+func (l *Log) Acquire(ctx context.Context) (bool, error) {
+	j := l.journal
+	if j.cluster == nil {
+		return true, nil
+	}
+	runner := j.cluster.current()
+	if runner == "" {
+		return false, j.Check()
+	}
+	taken, err := changed(ctx, j.db, "UPDATE sessions SET holder = $1 WHERE id = $2 AND (holder = $1 OR holder NOT IN "+liveRunners+")", runner, l.session)
+	if err != nil || !taken {
+		return false, j.explain(err)
+	}
+	l.mu.Lock()
+	l.dropLocked()
+	l.owed = true
+	l.mu.Unlock()
+	if _, _, err := l.Refresh(ctx); err != nil {
+		return false, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.holder, l.next, l.failure = runner, l.last+1, nil
+	return true, nil
+}
+
+// Release stores the tail and gives the lease up.
+func (l *Log) Release() {
+	j := l.journal
+	if j.cluster == nil {
+		return
+	}
+	_ = l.Flush() // what fails here is settled by the next holder
+	l.mu.Lock()
+	l.dropLocked()
+	l.mu.Unlock()
+	err := j.transact(func(tx *sql.Tx) error {
+		if _, err := tx.Exec("UPDATE sessions SET holder = '' WHERE id = $1 AND holder = $2", l.session, j.runner()); err != nil {
+			return err
+		}
+		return j.announce(tx, l.session)
+	})
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.owed = err != nil
+}
+
+// Owed reports whether the database may still name this daemon as the holder.
+func (l *Log) Owed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.owed
+}
+
+// Held reports whether this daemon may act for the session now.
+func (l *Log) Held() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.heldLocked()
+}
+
+func (l *Log) heldLocked() bool {
+	c := l.journal.cluster
+	return c == nil || l.holder != "" && l.holder == c.current()
+}
+
+// dropLocked forgets the lease and all that was not stored under it.
+func (l *Log) dropLocked() {
+	l.holder, l.tail, l.turns, l.size, l.last = "", nil, nil, 0, l.stored
+}
+
+// fence fails unless the lease is held, and keeps it so until the transaction ends.
+func (l *Log) fence(tx *sql.Tx, holder string) error {
+	if l.journal.cluster == nil {
+		return nil
+	}
+	held, err := changed(context.Background(), tx, "SELECT FROM sessions WHERE id = $1 AND holder = $2 AND holder != '' FOR NO KEY UPDATE", l.session, holder)
+	if err == nil && !held {
+		return ErrLeaseLost
+	}
+	return err
+}
+
+// Refresh reads what other daemons have stored. free says that no living one holds the lease.
+func (l *Log) Refresh(ctx context.Context) (h Header, free bool, err error) {
+	j := l.journal
+	var last int64
+	freeColumn := "TRUE"
+	if j.cluster != nil {
+		freeColumn = "holder NOT IN " + liveRunners
+	}
+	row := j.db.QueryRowContext(ctx, "SELECT "+headerColumns+", "+freeColumn+
+		", (SELECT coalesce(max(last_seq), 0) FROM batches WHERE session = $1) FROM sessions WHERE id = $1", l.session)
+	if err := readHeader(row, l.session, &h, &free, &last); err != nil {
+		return h, false, j.explain(err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.holder == "" && last > l.stored {
+		l.stored = last
+		l.advanceLocked(last)
+	}
+	return h, free, nil
+}
