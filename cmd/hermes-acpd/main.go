@@ -51,5 +51,6 @@ func rootCommand() *cobra.Command {
 	flags.StringVar(&app.flags.StateDir, "state-dir", "", "where sessions and logs are kept")
 	root.AddCommand(serve, acpCommand(app), askCommand(app), analyzeCommand(app), doctorCommand(app), statusCommand(app), logsCommand(app),
 		stopCommand(app), sessionsCommand(app), approvalsCommand(app), tokenCommand(app), versionCommand(app))
+	root.AddCommand(lspCommand(app), setupCommand(app))
 	return root
 }
