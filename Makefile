@@ -25,6 +25,7 @@ test: build test-tools
 test-tools: .cache/hermes/installed test/node/node_modules
 	go mod download
 	scripts/install-mcp-server
+	scripts/install-postgres
 	scripts/install-llama
 	scripts/fetch-model smollm2-135m
 	scripts/fetch-model smollm2-360m

@@ -20,6 +20,7 @@ const (
 	KindAuth           Kind = "auth"
 	KindCancelled      Kind = "cancelled"
 	KindBusy           Kind = "busy"
+	KindStopping       Kind = "stopping" // nothing was done, and the next daemon can take the call
 	KindTimeout        Kind = "timeout"
 	KindUnavailable    Kind = "unavailable" // an agent or model is missing or cannot be reached
 	KindModel          Kind = "model"       // it was reached, and failed
@@ -107,7 +108,7 @@ func WireError(err error) *Error {
 	}
 	data := ErrorData{Kind: KindOf(err)}
 	wire := &Error{Code: data.Kind.Code(), Message: err.Error()}
-	if data.Kind == KindBusy {
+	if data.Kind == KindBusy || data.Kind == KindStopping {
 		data.RetryAfterMS = 1000
 	}
 	if wire.Code == CodeInternal {

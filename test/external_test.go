@@ -2,7 +2,6 @@ package test
 
 import (
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -137,10 +136,7 @@ func externalSurvives(t *testing.T, home *harness.Home, model *script.Model, nam
 }
 
 func TestExternalAgentThroughTheDaemon(t *testing.T) {
-	fake := filepath.Join(t.TempDir(), "fakeagent")
-	if out := harness.Finish(t, exec.Command("go", "build", "-o", fake, "./fakeagent")); out.Code != 0 {
-		t.Fatal(out.Stderr)
-	}
+	fake := harness.Build(t, "./test/fakeagent")
 	model, store := script.Start(t), t.TempDir()
 	d := harness.NewHome(t).UseBuiltin(model).Config(`
   - {name: fake, command: %q, args: [-banner, -store, %q], sessionDefaults: {model: large}}

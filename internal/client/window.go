@@ -228,6 +228,9 @@ func (w *window) fromDaemon(ctx context.Context, packet rpc.Packet) {
 		switch m := &packet.Messages[i]; {
 		case m.IsResponse():
 			if c := w.find(string(m.ID)); c != nil {
+				if !packet.Batch && isRepeatable(c.method) && gjson.GetBytes(m.Error, "data.kind").Str == string(protocol.KindStopping) {
+					return // it stays unanswered, and so goes to the next daemon
+				}
 				w.calls = slices.DeleteFunc(w.calls, func(other *call) bool { return other == c })
 				w.answered(c, m.Result)
 			}

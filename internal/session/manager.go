@@ -220,7 +220,7 @@ func (m *Manager) Idle() <-chan struct{} {
 
 var (
 	// ErrStopping refuses new work while the daemon drains.
-	ErrStopping    = protocol.KindBusy.Errorf("the daemon is stopping: try again in a moment")
+	ErrStopping    = protocol.KindStopping.Errorf("the daemon is stopping: try again in a moment")
 	errInterrupted = protocol.KindInterrupted.Errorf("the turn was interrupted because the daemon stopped: nothing is run again by itself, so send a prompt to go on")
 )
 

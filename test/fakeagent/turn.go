@@ -17,6 +17,7 @@ import (
 //
 //	say TEXT           one chunk
 //	flood N [PACE]     N chunks of 32 bytes: a number from 0, then the Unix time in nanoseconds
+//	alternate N        the same, as text and thoughts in turn
 //	update JSON        any update; $TERMINAL, here and in call, is the last terminal created
 //	call METHOD JSON   a request to the client, whose response is said as a line
 //	report             says, as JSON, what the agent knows and has received
@@ -61,7 +62,9 @@ func (t *turn) play(step, argument string) (known bool) {
 	case "say":
 		t.say(argument)
 	case "flood":
-		t.flood(argument)
+		t.flood(argument, "agent_message_chunk")
+	case "alternate":
+		t.flood(argument, "agent_message_chunk", "agent_thought_chunk")
 	case "update":
 		t.update(t.id, argument)
 	case "call":
@@ -101,7 +104,7 @@ func (t *turn) isCancelled() bool {
 	}
 }
 
-func (t *turn) flood(argument string) {
+func (t *turn) flood(argument string, kinds ...string) {
 	var count int
 	var every string
 	_, _ = fmt.Sscan(argument, &count, &every)
@@ -109,7 +112,7 @@ func (t *turn) flood(argument string) {
 	var batch []string
 	for i := 0; i < count && !t.isCancelled(); i++ {
 		time.Sleep(pace)
-		batch = append(batch, fmt.Sprintf(`{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"%011d %019d "}}`, i, time.Now().UnixNano()))
+		batch = append(batch, fmt.Sprintf(`{"sessionUpdate":"%s","content":{"type":"text","text":"%011d %019d "}}`, kinds[i%len(kinds)], i, time.Now().UnixNano()))
 		if pace > 0 || len(batch) == 256 || i == count-1 {
 			t.update(t.id, batch...)
 			batch = batch[:0]

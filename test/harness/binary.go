@@ -12,7 +12,7 @@ import (
 )
 
 // Patience bounds every wait, so that a hang fails with a message. It is no performance target.
-const Patience = 90 * time.Second
+const Patience = 60 * time.Second
 
 const binaryVariable = "HERMES_ACPD_BINARY"
 
@@ -36,6 +36,18 @@ func Main(m *testing.M) int {
 	}
 	_ = os.Setenv(binaryVariable, binary)
 	return m.Run()
+}
+
+// Build builds one of the checkout's programs and returns its path.
+func Build(t testing.TB, pkg string) string {
+	t.Helper()
+	binary := filepath.Join(t.TempDir(), filepath.Base(pkg))
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, pkg)
+	build.Dir = Repo()
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v\n%s", pkg, err, out)
+	}
+	return binary
 }
 
 // Binary is the path of the binary under test.

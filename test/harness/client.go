@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os/exec"
 	"slices"
 	"sync"
 	"testing"
@@ -60,13 +61,18 @@ func (d *Daemon) WebSocket() *Client {
 // ACP launches `hermes-acpd acp`, as an editor does. Close kills it.
 func (h *Home) ACP(flags ...string) *Client {
 	h.T.Helper()
-	cmd := h.Command(append([]string{"acp"}, flags...)...)
+	return Launch(h.T, h.Command(append([]string{"acp"}, flags...)...))
+}
+
+// Launch starts a program that speaks one message a line on stdio. Close kills it.
+func Launch(t testing.TB, cmd *exec.Cmd) *Client {
+	t.Helper()
 	stdin, err := cmd.StdinPipe()
-	Check(h.T, err)
+	Check(t, err)
 	stdout, err := cmd.StdoutPipe()
-	Check(h.T, err)
-	Check(h.T, cmd.Start())
-	return Lines(h.T, stdout, stdin, func() {
+	Check(t, err)
+	Check(t, cmd.Start())
+	return Lines(t, stdout, stdin, func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})

@@ -38,6 +38,12 @@ func (h *Home) Serve(flags ...string) *Daemon {
 // Start runs a command that becomes the daemon, and waits until it listens.
 func (h *Home) Start(cmd *exec.Cmd) *Daemon {
 	h.T.Helper()
+	return h.StartIn(cmd, func(int) string { return h.StateDir })
+}
+
+// StartIn is Start for a daemon whose state folder the test finds elsewhere.
+func (h *Home) StartIn(cmd *exec.Cmd, stateDir func(pid int) string) *Daemon {
+	h.T.Helper()
 	d := &Daemon{Home: h, cmd: cmd, exited: make(chan struct{})}
 	cmd.Stderr = &d.stderr
 	Check(h.T, cmd.Start())
@@ -53,7 +59,7 @@ func (h *Home) Start(cmd *exec.Cmd) *Daemon {
 			h.T.Fatalf("the daemon exited:\n%s", d.Log())
 		default:
 		}
-		info := gjson.Parse(Read(h.StateDir, "daemon.json"))
+		info := gjson.Parse(Read(stateDir(d.PID), "daemon.json"))
 		d.URL = info.Get("url").Str
 		return int(info.Get("pid").Int()) == d.PID
 	})
@@ -69,6 +75,11 @@ func (d *Daemon) Kill() { d.signal(syscall.SIGKILL) }
 
 func (d *Daemon) signal(signal syscall.Signal) int {
 	_ = d.cmd.Process.Signal(signal)
+	return d.Wait()
+}
+
+// Wait waits for the daemon's end and returns its exit code.
+func (d *Daemon) Wait() int {
 	<-d.exited
 	return d.cmd.ProcessState.ExitCode()
 }
