@@ -21,6 +21,7 @@ limits:
 sandbox:
   enabled: true
   # writable: [~/datasets]  # besides the workspace, temporary and cache folders
+# database: {url: "postgres://acpd:${DB_PASSWORD}@db/acpd"}  # instead of SQLite in the state folder
 team: # for users with tokens of their own; the limits are each user's
   callsPerMinute: 1200
   turns: 8

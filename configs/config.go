@@ -60,7 +60,7 @@ type TLS struct {
 	Key  string `yaml:"key"`
 }
 
-// Database says where sessions are stored. Validate refuses a URL: only SQLite is supported yet.
+// Database says where sessions are stored. Without a URL, that is SQLite in the state folder.
 type Database struct {
 	URL string `yaml:"url"`
 }

@@ -28,7 +28,9 @@ func (c Config) Validate() error {
 	for field, value := range reflect.ValueOf(c.Limits).Fields() {
 		p.check(value.Int() > 0, "limits."+keyOf(field), "must be above 0")
 	}
-	p.check(c.Database.URL == "", "database.url (ACP_SERVER_DATABASE_URL)", "PostgreSQL is not supported yet: leave it empty to use SQLite in the state folder")
+	database := c.Database.URL
+	p.check(database == "" || strings.HasPrefix(database, "postgres://") || strings.HasPrefix(database, "postgresql://"),
+		"database.url (ACP_SERVER_DATABASE_URL)", "must start with postgres://, or be empty for SQLite in the state folder")
 	if c.Workspace != "" {
 		info, err := os.Stat(c.Workspace)
 		p.check(err == nil && info.IsDir(), "--workspace (WORKSPACE_ROOT)", "%s is not a folder", c.Workspace)
