@@ -113,11 +113,11 @@ func (f *fake) expectSent(lines ...string) {
 
 func render(messages []agent.Message) (lines []string) {
 	for _, m := range messages {
-		line := fmt.Sprintf("%s: %s", m.Role, m.Text())
+		line := fmt.Appendf(nil, "%s: %s", m.Role, m.Text())
 		for _, call := range m.ToolCalls {
-			line += "<" + call.Name + ">"
+			line = fmt.Appendf(line, "<%s>", call.Name)
 		}
-		lines = append(lines, line)
+		lines = append(lines, string(line))
 	}
 	return lines
 }

@@ -104,11 +104,11 @@ func TestToolCallsInEveryNumbering(t *testing.T) {
 			}
 			m := newMock(t)
 			m.Handle(chatPath, sse(append(events, finish("tool_calls"))...))
-			got := ""
+			var got []string
 			for _, call := range generate(t.Context(), m.compatible(), hello()).ToolCalls {
-				got += fmt.Sprint(call.ID != "", " ", call.Name, string(call.Input), " ")
+				got = append(got, fmt.Sprint(call.ID != "", " ", call.Name, string(call.Input)))
 			}
-			if want := `true ls{"p":1} true ls{"p":2} `; got != want {
+			if want := `[true ls{"p":1} true ls{"p":2}]`; fmt.Sprint(got) != want {
 				t.Errorf("got %s", got)
 			}
 		})

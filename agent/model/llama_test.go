@@ -126,6 +126,10 @@ func TestInfillOnARealServer(t *testing.T) {
 	if long := generate(t.Context(), model, req); short.err != nil || short.usage.Output == 0 || long.usage.Input != short.usage.Input+20 {
 		t.Errorf("got %+v, and with 20 more tokens of suffix %+v", short, long)
 	}
+	req.MaxTokens = 1
+	for range 20 { // back to back, as when typing: none may meet a connection that the server has dropped
+		harness.Check(t, generate(t.Context(), model, req).err)
+	}
 }
 
 // examples are two earlier calls, without which so small a model makes none.

@@ -25,6 +25,7 @@ type remote struct {
 
 	probing chan struct{} // a lock that a waiter can give up on
 	known   atomic.Pointer[abilities]
+	hangsUp atomic.Bool
 }
 
 func newRemote(end endpoint, client *http.Client, log *zap.Logger) *remote {

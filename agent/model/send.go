@@ -71,6 +71,7 @@ func (r *remote) send(ctx context.Context, c call) (*http.Response, error) {
 		client := anthropic.Client{Options: []anthropicoption.RequestOption{
 			anthropicoption.WithBaseURL(c.base), anthropicoption.WithHTTPClient(r.client),
 			anthropicoption.WithMaxRetries(c.retries), anthropicoption.WithoutOpenTelemetry(),
+			anthropicoption.WithMiddleware(r.avoidStaleConnections),
 		}}
 		if r.key != "" {
 			client.Options = append(client.Options, anthropicoption.WithAPIKey(r.key))
@@ -80,6 +81,7 @@ func (r *remote) send(ctx context.Context, c call) (*http.Response, error) {
 		client := openai.Client{Options: []openaioption.RequestOption{
 			openaioption.WithBaseURL(c.base), openaioption.WithHTTPClient(r.client),
 			openaioption.WithMaxRetries(c.retries), openaioption.WithAPIKey(r.key),
+			openaioption.WithMiddleware(r.avoidStaleConnections),
 		}}
 		err = client.Execute(ctx, method, c.path, body, &res)
 	}
@@ -97,6 +99,17 @@ func (r *remote) send(ctx context.Context, c call) (*http.Response, error) {
 	}
 	text, _ := io.ReadAll(io.LimitReader(res.Body, 1<<20)) // what came is enough for a message
 	return nil, r.refused(res.StatusCode, string(text))
+}
+
+// avoidStaleConnections keeps no connection to llama-server, which drops one after each stream
+// without saying so. The next request would race with that, and often fail.
+func (r *remote) avoidStaleConnections(req *http.Request, next func(*http.Request) (*http.Response, error)) (*http.Response, error) {
+	req.Close = r.hangsUp.Load()
+	res, err := next(req)
+	if err == nil && res.Header.Get("Server") == "llama.cpp" {
+		r.hangsUp.Store(true)
+	}
+	return res, err
 }
 
 // sendAdapting sends a call again without a setting that the server says it does not take.
