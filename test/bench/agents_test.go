@@ -4,8 +4,14 @@ package bench
 
 import (
 	"bufio"
+	"bytes"
+	"crypto/rand"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os/exec"
 	"slices"
 	"strings"
@@ -37,21 +43,25 @@ func TestAgents(t *testing.T) {
 		tokens[i] = fmt.Sprintf("t%d ", i)
 	}
 	model.On("flood-me", script.Steps(script.Say(tokens...)))
+	replayFlood(t, model)
 
 	own := measureAgent(t, "hermes-acpd", model, tokens, func(home *harness.Home) []string {
 		home.UseBuiltin(model)
 		return []string{harness.Binary(), "acp"}
 	})
-	deepagents := measureAgent(t, "deepagents-acp", model, tokens, func(*harness.Home) []string {
-		return []string{harness.Installed(t, ".cache/deepagents/bin/python"), harness.Repo("test/bench/agents_deepagents.py"), model.URL}
+	deepagents := measureAgent(t, "deepagents-acp", model, tokens, func(home *harness.Home) []string {
+		return []string{harness.Installed(home.T, ".cache/deepagents/bin/python"), harness.Repo("test/bench/agents_deepagents.py"), model.URL}
 	})
 	opencode := measureAgent(t, "opencode", model, tokens, func(home *harness.Home) []string {
 		home.Env = append(home.Env, "OPENCODE_DISABLE_AUTOUPDATE=1", "OPENCODE_DISABLE_MODELS_FETCH=1", "OPENCODE_DISABLE_LSP_DOWNLOAD=1",
 			"OPENCODE_DISABLE_DEFAULT_PLUGINS=1", fmt.Sprintf(`OPENCODE_CONFIG_CONTENT={"model":"scripted/mock","share":"disabled","provider":{"scripted":`+
 				`{"npm":"@ai-sdk/openai-compatible","options":{"baseURL":%q,"apiKey":"none"},"models":{"mock":{}}}}}`, model.URL))
-		return []string{harness.Installed(t, "test/node/node_modules/.bin/opencode"), "acp", "--pure"}
+		return []string{harness.Installed(home.T, "test/node/node_modules/.bin/opencode"), "acp", "--pure"}
 	})
 
+	if own.privateMiB == nil || deepagents.privateMiB == nil || opencode.privateMiB == nil {
+		return // one failed, or -run left it out
+	}
 	for _, target := range []struct {
 		what      string
 		got, want float64
@@ -67,11 +77,47 @@ func TestAgents(t *testing.T) {
 	}
 }
 
+// replayFlood puts a server in front of the model that sends its flood from a recording. Written
+// token by token, the flood would be slower than what relays it.
+func replayFlood(t *testing.T, model *script.Model) {
+	origin, err := url.Parse(strings.TrimSuffix(model.URL, "/v1"))
+	harness.Check(t, err)
+	res, err := http.Post(model.URL+"/chat/completions", "application/json",
+		strings.NewReader(`{"model":"mock","stream":true,"messages":[{"role":"user","content":"flood-me"}]}`))
+	harness.Check(t, err)
+	defer res.Body.Close()
+	flood, err := io.ReadAll(res.Body)
+	harness.Check(t, err)
+
+	proxy := httputil.NewSingleHostReverseProxy(origin)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if req := (script.Request{Body: string(body)}); strings.Contains(req.Prompt(), "flood-me") && req.Get("stream").Bool() {
+			w.Header().Set("Content-Type", "text/event-stream")
+			_, _ = w.Write(flood)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(front.Close)
+	model.URL = front.URL + "/v1"
+}
+
 func measureAgent(t *testing.T, name string, model *script.Model, tokens []string, setUp func(*harness.Home) []string) (f agentFigures) {
-	home, root := harness.NewHome(t), harness.Workspace(t)
-	argv := setUp(home)
+	t.Run(name, func(t *testing.T) {
+		home := harness.NewHome(t)
+		f = runAgent(t, home, setUp(home), model, strings.Join(tokens, ""))
+		t.Logf("launch to first token %s ms, private %s MiB, %s tokens/s, first request %.0f bytes",
+			agentSpread(f.firstTokenMS), agentSpread(f.privateMiB), agentSpread(f.tokensPerSecond), agentMedian(f.requestBytes))
+	})
+	return f
+}
+
+func runAgent(t *testing.T, home *harness.Home, argv []string, model *script.Model, flood string) (f agentFigures) {
+	root := harness.Workspace(t)
 	for run := range agentRuns + 1 {
-		began, cue := time.Now(), fmt.Sprintf("hello-%s-%d", name, run)
+		began, cue := time.Now(), "hello-"+rand.Text()
 		a := launchAgent(t, home, root, argv)
 		a.call("initialize", harness.Object{"protocolVersion": 1, "clientCapabilities": harness.Object{}})
 		a.session = a.call("session/new", harness.Object{"cwd": root, "mcpServers": []any{}}).Get("sessionId").Str
@@ -79,7 +125,7 @@ func measureAgent(t *testing.T, name string, model *script.Model, tokens []strin
 		firstToken, private := a.firstChunk.Sub(began), agentPrivateMiB(home)
 
 		began = time.Now()
-		a.prompt("flood-me", strings.Join(tokens, ""))
+		a.prompt("flood-me", flood)
 		rate := agentTokens / a.lastChunk.Sub(began).Seconds()
 		a.end()
 		if run == 0 {
@@ -92,8 +138,6 @@ func measureAgent(t *testing.T, name string, model *script.Model, tokens []strin
 		f.firstTokenMS, f.privateMiB = append(f.firstTokenMS, firstToken.Seconds()*1000), append(f.privateMiB, private)
 		f.tokensPerSecond, f.requestBytes = append(f.tokensPerSecond, rate), append(f.requestBytes, float64(size))
 	}
-	t.Logf("%-14s launch to first token %s ms, private %s MiB, %s tokens/s, first request %.0f bytes",
-		name, agentSpread(f.firstTokenMS), agentSpread(f.privateMiB), agentSpread(f.tokensPerSecond), agentMedian(f.requestBytes))
 	return f
 }
 
@@ -129,10 +173,15 @@ func launchAgent(t *testing.T, home *harness.Home, root string, argv []string) *
 	}}
 }
 
+func (a *stdioAgent) send(frame harness.Object) {
+	frame["jsonrpc"] = "2.0"
+	_, err := a.in.Write(append(protocol.MustMarshal(frame), '\n'))
+	harness.Check(a.t, err)
+}
+
 func (a *stdioAgent) call(method string, params harness.Object) gjson.Result {
 	a.id++
-	_, err := a.in.Write(append(protocol.MustMarshal(harness.Object{"jsonrpc": "2.0", "id": a.id, "method": method, "params": params}), '\n'))
-	harness.Check(a.t, err)
+	a.send(harness.Object{"id": a.id, "method": method, "params": params})
 	for {
 		line, err := a.out.ReadString('\n')
 		harness.Check(a.t, err)
@@ -141,7 +190,9 @@ func (a *stdioAgent) call(method string, params harness.Object) gjson.Result {
 				a.firstChunk = a.lastChunk
 			}
 			a.text.WriteString(update.Get("content.text").Str)
-		} else if frame := gjson.Parse(line); frame.Get("id").Int() == a.id && !frame.Get("method").Exists() {
+		} else if frame := gjson.Parse(line); frame.Get("id").Exists() && frame.Get("method").Exists() {
+			a.send(harness.Object{"id": protocol.Raw(frame.Get("id").Raw), "error": harness.Object{"code": -32601, "message": "Method not found"}})
+		} else if frame.Get("id").Int() == a.id {
 			return harness.Result(a.t, frame)
 		}
 	}
