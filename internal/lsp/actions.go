@@ -2,6 +2,7 @@ package lsp
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,17 +24,12 @@ const (
 	kindRewrite = "refactor.rewrite"
 	kindReview  = "source.review"
 
-	// resolvePatience is how long an editor waits for an action's edit before a command takes over.
+	// resolvePatience is how long an editor waits for an action's edit before its command takes over.
 	// Helix and Emacs take no keys meanwhile, and give up sooner than a model may.
 	resolvePatience = 2 * time.Second
 )
 
 func commands() []string { return []string{commandRefactor, commandComplete, commandReview} }
-
-func (s *server) resolves(property string) bool {
-	can := s.can.TextDocument.CodeAction
-	return can.Data && slices.Contains(can.Resolve.Properties, property)
-}
 
 // listActions calls nothing: editors ask whenever the cursor moves.
 func (s *server) listActions(params placeParams) (rpc.Work, error) {
@@ -43,21 +39,20 @@ func (s *server) listActions(params placeParams) (rpc.Work, error) {
 		if len(only) > 0 && !slices.ContainsFunc(only, func(wanted string) bool { return strings.HasPrefix(kind+".", wanted+".") }) {
 			return
 		}
+		at.Ticket = rand.Text()
 		cmd := &command{Title: title, Command: run, Arguments: []target{at}}
-		switch {
-		case s.resolves("edit") && run != commandReview:
-			actions = append(actions, codeAction{Title: title, Kind: kind, Diagnostics: fixes, Data: cmd})
-		case s.can.TextDocument.CodeAction.Literals != nil:
-			actions = append(actions, codeAction{Title: title, Kind: kind, Diagnostics: fixes, Command: cmd})
-		default:
+		if s.can.TextDocument.CodeAction.Literals == nil {
 			actions = append(actions, cmd)
+		} else {
+			actions = append(actions, codeAction{Title: title, Kind: kind, Diagnostics: fixes, Command: cmd})
 		}
 	}
 	uri := params.TextDocument.URI
 	for _, d := range params.Context.Diagnostics {
 		if message, plain := d.Message.(string); plain && d.Source == name {
 			lines := protocol.Range{Start: protocol.Position{Line: d.Range.Start.Line}, End: protocol.Position{Line: d.Range.End.Line + 1}}
-			offer(kindFix, "Hermes: Fix “"+label(message)+"”", commandRefactor, target{uri, lines, "Fix this problem, and nothing else: " + message}, d)
+			fix := target{URI: uri, Range: lines, Instruction: "Fix this problem, and nothing else: " + message}
+			offer(kindFix, "Hermes: Fix “"+label(message)+"”", commandRefactor, fix, d)
 		}
 	}
 	here := target{URI: uri, Range: params.Range}
@@ -67,34 +62,25 @@ func (s *server) listActions(params placeParams) (rpc.Work, error) {
 	return reply(actions), nil
 }
 
-// resolveAction fills in the edit. If the model is slow or has none to give, it fills in the
-// command instead, which joins the same job and tells the user how that ends.
+// resolveAction starts the action's job, and fills in the edit if that comes soon. Otherwise the
+// action's command joins the job. Editors run that command after an edit too, when it does nothing.
 func (s *server) resolveAction(action codeAction) (rpc.Work, error) {
-	if action.Data == nil {
+	if action.Command == nil || action.Command.Command == commandReview ||
+		!slices.Contains(s.can.TextDocument.CodeAction.Resolve.Properties, "edit") {
 		return reply(action), nil
 	}
-	j, err := s.job(*action.Data)
+	j, err := s.job(*action.Command)
 	return func(ctx context.Context) (any, error) {
-		var impatient <-chan time.Time
-		if s.resolves("command") {
-			impatient = time.After(resolvePatience)
-		}
 		select {
 		case <-ctx.Done():
 			s.finish(j)
 			return nil, ctx.Err()
-		case <-impatient:
+		case <-time.After(resolvePatience):
 		case <-j.done:
-			var err error
-			if action.Edit, err = s.workspaceEdit(j); err == nil {
-				s.finish(j)
-				return action, nil
-			} else if impatient == nil {
-				s.finish(j)
-				return nil, &protocol.Error{Code: codeRequestFailed, Message: err.Error()}
+			if action.Edit, _ = s.workspaceEdit(j); action.Edit != nil { // the command shows a failure
+				s.claim(j)
 			}
 		}
-		action.Command = action.Data
 		return action, nil
 	}, err
 }

@@ -16,7 +16,7 @@ type job struct {
 	doc               document
 	ctx               context.Context
 	cancel            context.CancelFunc
-	claimed           bool // a command will apply it; guarded by server.mu
+	claimed           bool // its result has a taker; guarded by server.mu
 
 	done  chan struct{}
 	edits []edit
@@ -50,7 +50,7 @@ func (s *server) job(cmd command) (*job, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if last := s.jobs[j.key]; last != nil {
-		if last.at == j.at && last.doc.text == j.doc.text {
+		if last.at == j.at && (j.at.Ticket != "" || last.doc.text == j.doc.text) {
 			return last, nil
 		}
 		s.drop(last)

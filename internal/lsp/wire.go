@@ -6,7 +6,6 @@ import "hermes-acpd/protocol"
 
 const (
 	codeNotInitialized = -32002
-	codeRequestFailed  = -32803
 
 	syncIncremental = 2
 	inlineInvoked   = 1
@@ -40,7 +39,6 @@ type clientCapabilities struct {
 		Diagnostic       *struct{} `json:"diagnostic"`
 		CodeAction       struct {
 			Literals *struct{} `json:"codeActionLiteralSupport"`
-			Data     bool      `json:"dataSupport"`
 			Resolve  struct {
 				Properties []string `json:"properties"`
 			} `json:"resolveSupport"`
@@ -108,7 +106,6 @@ type codeAction struct {
 	Diagnostics []diagnostic `json:"diagnostics,omitempty"`
 	Edit        object       `json:"edit,omitzero"`
 	Command     *command     `json:"command,omitzero"`
-	Data        *command     `json:"data,omitzero"` // what a lazy action will run
 }
 
 type command struct {
@@ -122,4 +119,5 @@ type target struct {
 	URI         string         `json:"uri"`
 	Range       protocol.Range `json:"range"`
 	Instruction string         `json:"instruction,omitzero"`
+	Ticket      string         `json:"ticket,omitzero"` // ties a listed action's command to its resolving
 }
