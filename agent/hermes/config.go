@@ -16,17 +16,19 @@ const followed = `_config_version agent auxiliary bedrock compression context cr
 	privacy prompt_caching provider_routing providers secrets security skills timezone tool_loop_guardrails tools
 	vertex web x_search`
 
+type setting struct {
+	path  string
+	value any
+}
+
 // deriveConfig makes the gateway's config.yaml from the user's. It works on nodes, so that each
 // value keeps its spelling: Hermes reads YAML 1.1, where a plain `no` is false.
-func deriveConfig(theirs, workDir string) (string, error) {
+func deriveConfig(theirs, workDir string, guest bool) (string, error) {
 	config, err := followedSections(theirs)
 	if err != nil {
 		return "", err
 	}
-	for _, forced := range []struct {
-		path  string
-		value any
-	}{
+	for _, forced := range []setting{
 		{"terminal.cwd", workDir},
 		{"platform_hints.api_server.replace", "You are working in the user's code editor, which renders Markdown."},
 		{"agent.coding_context", "off"}, // these three are about Hermes' own file and shell tools
@@ -49,6 +51,11 @@ func deriveConfig(theirs, workDir string) (string, error) {
 	}
 	extend(at(config, "plugins.enabled"), "acpd")
 	extend(at(config, "agent.disabled_toolsets"), toolsetsOff()...)
+	if guest {
+		if err := restrictToGuest(config); err != nil {
+			return "", err
+		}
+	}
 	text, err := yaml.Marshal(config)
 	return string(text), err
 }

@@ -23,7 +23,7 @@ mcp_servers:
 skills: {inline_shell: false, inline_shell: true}
 plugins: {enabled: [mine]}
 agent:
-`, "/work dir")
+`, "/work dir", false)
 	harness.Check(t, err)
 	python := exec.Command(harness.Installed(t, ".cache/hermes/bin/python"), "-c", "import json, sys, yaml; json.dump(yaml.safe_load(sys.stdin), sys.stdout)")
 	python.Stdin = strings.NewReader(config)
@@ -38,7 +38,7 @@ agent:
 		}
 	}
 	for _, empty := range []string{"", "# nothing yet\n", "---\n"} {
-		if _, err := deriveConfig(empty, "/w"); err != nil {
+		if _, err := deriveConfig(empty, "/w", false); err != nil {
 			t.Errorf("%q: %v", empty, err)
 		}
 	}

@@ -39,7 +39,7 @@ func generateHome(opts Options) (home, error) {
 	if err := os.MkdirAll(h.workDir(), 0o700); err != nil {
 		return h, err
 	}
-	config, err := h.copySettings(u)
+	config, err := h.copySettings(u, opts.Guest != "")
 	if err != nil {
 		return h, err
 	}
@@ -48,11 +48,17 @@ func generateHome(opts Options) (home, error) {
 		"HERMES_GATEWAY_MAX_STARTS=0",        // the supervisor has the back-off
 		"HERMES_CONCURRENT_TOOL_TIMEOUT_S=0", // a call may wait for approval as long as it likes
 	)
-	return h, errors.Join(h.installPlugin(u), h.share(u, config))
+	if err := errors.Join(h.installPlugin(), h.shareLogins(u)); err != nil {
+		return h, err
+	}
+	if opts.Guest != "" {
+		return h, h.shareWithGuest(opts.Guest)
+	}
+	return h, errors.Join(h.sharePlugins(u), h.share(u, config))
 }
 
 // copySettings returns the generated config.yaml.
-func (h home) copySettings(u user) (string, error) {
+func (h home) copySettings(u user, guest bool) (string, error) {
 	files := map[string]string{".no-bundled-skills": ""} // or Hermes would add to the user's skills
 	for _, name := range []string{"config.yaml", ".env", "SOUL.md"} {
 		text, err := readText(filepath.Join(u.home, name))
@@ -61,7 +67,7 @@ func (h home) copySettings(u user) (string, error) {
 		}
 		files[name] = text
 	}
-	config, err := deriveConfig(files["config.yaml"], h.workDir())
+	config, err := deriveConfig(files["config.yaml"], h.workDir(), guest)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", filepath.Join(u.home, "config.yaml"), err)
 	}
@@ -74,30 +80,37 @@ func (h home) copySettings(u user) (string, error) {
 	return config, nil
 }
 
-// installPlugin puts the plugin beside links to the user's own.
-func (h home) installPlugin(u user) error {
+func (h home) installPlugin() error {
 	files, _ := fs.Sub(embedded, "home")
-	plugins := filepath.Join(h.dir, "plugins")
-	err := errors.Join(os.RemoveAll(plugins), os.RemoveAll(filepath.Join(h.dir, "hooks")), os.CopyFS(h.dir, files))
+	return errors.Join(os.RemoveAll(filepath.Join(h.dir, "plugins")), os.RemoveAll(filepath.Join(h.dir, "hooks")), os.CopyFS(h.dir, files))
+}
+
+// sharePlugins links the user's own.
+func (h home) sharePlugins(u user) (err error) {
 	theirs, _ := os.ReadDir(filepath.Join(u.home, "plugins")) // most users have none
 	for _, plugin := range theirs {
 		if name := plugin.Name(); name != "acpd" {
-			err = errors.Join(err, os.Symlink(filepath.Join(u.home, "plugins", name), filepath.Join(plugins, name)))
+			err = errors.Join(err, os.Symlink(filepath.Join(u.home, "plugins", name), filepath.Join(h.dir, "plugins", name)))
 		}
 	}
 	return err
 }
 
-// share links what both Hermeses must see change: memory, skills, and logins, whose tokens rotate.
+// share links what both Hermeses must see change: memory, skills, and what their stores and servers need.
 func (h home) share(u user, config string) error {
 	err := errors.Join(os.MkdirAll(filepath.Join(u.home, "memories"), 0o700), os.MkdirAll(filepath.Join(u.home, "skills"), 0o700))
 	if strings.Contains(config, "write_approval: true") { // writes then wait here for the user's review
 		err = errors.Join(err, os.MkdirAll(filepath.Join(u.home, "pending"), 0o700))
 	}
-	for _, name := range []string{
-		"memories", "skills", "pending", "auth.json", "auth.lock", "auth", ".anthropic_oauth.json", "mcp-tokens", ".op.env",
-		"honcho.json", "mem0.json", "hindsight", "byterover", "memory_store.db",
-	} {
+	for _, name := range []string{"memories", "skills", "pending", "mcp-tokens", "honcho.json", "mem0.json", "hindsight", "byterover", "memory_store.db"} {
+		err = errors.Join(err, relink(filepath.Join(u.home, name), filepath.Join(h.dir, name)))
+	}
+	return err
+}
+
+// shareLogins links the providers' logins, whose tokens rotate.
+func (h home) shareLogins(u user) (err error) {
+	for _, name := range []string{"auth.json", "auth.lock", "auth", ".anthropic_oauth.json", ".op.env"} {
 		err = errors.Join(err, relink(filepath.Join(u.home, name), filepath.Join(h.dir, name)))
 	}
 	for _, name := range []string{"auth.json", "auth.lock", "shared"} {

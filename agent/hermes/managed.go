@@ -22,6 +22,7 @@ type Options struct {
 	Args     []string // by default gateway run
 	Env      []string // the daemon's environment; nil for this process's own
 	StateDir string   // the daemon's state folder, which gets the generated home
+	Guest    string   // if the gateway is a guest's, the folder of their memory and skills
 	Tools    []agent.ToolSpec
 	Log      *zap.Logger
 }

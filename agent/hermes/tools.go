@@ -79,6 +79,7 @@ func (t *turn) use(ctx context.Context, id int, call toolCall) (agent.ToolResult
 	use := agent.ToolCall{ID: fmt.Sprint("hermes-", t.id, "-", id), Name: call.Name, Input: call.Input}
 	switch {
 	case slices.Contains(t.known, call.Name):
+	case t.guest && !slices.Contains(guestTools(), call.Name): // the daemon has no such tool, and says so
 	case call.Name == "todo": // it changes nothing but the plan, which stands for its card
 		result, err := runOwn(ctx, call.Input)
 		if plan, ok := planIn(result.Text); ok && !call.Delegated {

@@ -21,6 +21,7 @@ type turn struct {
 	link    *link
 	id      string   // makes the ids of its tool cards unique, which a model's own ids are not
 	known   []string // the daemon's tools; any other is Hermes' own
+	guest   bool
 	calls   sync.WaitGroup
 	running sync.Map // a call's id to its chan toolResult, while Hermes runs one of its own tools
 }
@@ -38,7 +39,7 @@ func (c *conversation) Run(ctx context.Context, prompt agent.Prompt) (agent.Outc
 		return agent.Outcome{}, err
 	}
 	c.offerModels(link.gateway)
-	t := &turn{view: &view{host: c.host}, link: link, id: rand.Text()[:10], known: known}
+	t := &turn{view: &view{host: c.host}, link: link, id: rand.Text()[:10], known: known, guest: c.runtime.gateways.opts.Guest != ""}
 	results := make(chan result, 1)
 	c.runtime.relays.Go(func() {
 		outcome, err := t.relay(ctx)

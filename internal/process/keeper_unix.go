@@ -18,6 +18,7 @@ import (
 const (
 	keeperName = "acpd-keeper"
 	sandboxed  = "sandboxed"
+	sealed     = "sealed" // the writable folders follow
 
 	ordersFD  = 3
 	reportsFD = 4
@@ -29,13 +30,13 @@ const (
 // A keeper never reaches main, so any program that links this package can be one.
 func init() {
 	if len(os.Args) > 0 && os.Args[0] == keeperName {
-		syscall.Exit(keep(len(os.Args) > 1))
+		syscall.Exit(keep(os.Args[1:]))
 	}
 }
 
 // keep reads a command from the daemon, reports its pid or why it did not start, and returns its
 // exit code once nothing is left of its tree.
-func keep(confined bool) int {
+func keep(confinement []string) int {
 	passOnOnlyStdio()
 	orders, reports := bufio.NewReader(os.NewFile(ordersFD, "orders")), os.NewFile(reportsFD, "reports")
 	defer reports.WriteString("done") //nolint:errcheck // the daemon may be gone
@@ -43,7 +44,7 @@ func keep(confined bool) int {
 	// Caught and dropped, not ignored: the child would inherit that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
 	becomeKeeper()
-	child, err := launch(orders, confined)
+	child, err := launch(orders, confinement)
 	if err != nil {
 		_, _ = fmt.Fprintf(reports, "%v\x00", err)
 		return 127
@@ -79,7 +80,7 @@ func readField(r *bufio.Reader) (string, error) {
 }
 
 // launch starts the command in a session of its own, where it has no terminal to read from.
-func launch(orders *bufio.Reader, confined bool) (pid int, err error) {
+func launch(orders *bufio.Reader, confinement []string) (pid int, err error) {
 	field, _ := readField(orders)
 	count, err := strconv.Atoi(field)
 	if err != nil {
@@ -94,11 +95,14 @@ func launch(orders *bufio.Reader, confined bool) (pid int, err error) {
 	launched := make(chan struct{})
 	go func() {
 		defer close(launched)
-		if confined {
+		if len(confinement) > 0 {
 			// Only this thread is confined, and it ends with the goroutine. So the child
 			// inherits the sandbox, and the keeper stays outside, where it cannot be signalled.
 			runtime.LockOSThread()
-			if err = confineThread(rulesetFD); err != nil {
+			if err = confineThread(rulesetFD); err == nil && confinement[0] == sealed {
+				err = sealThread(confinement[1:])
+			}
+			if err != nil {
 				return
 			}
 		}

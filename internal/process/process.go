@@ -38,6 +38,9 @@ const patience = 2 * time.Second
 
 // Start starts a child. A missing program is an exec.ErrNotFound or an fs.ErrNotExist.
 func Start(spec Spec) (*Process, error) {
+	if spec.Sandbox != nil && spec.Sandbox.Sealed && !CanSeal() {
+		return nil, errCannotSeal
+	}
 	if spec.Dir != "" {
 		if _, err := os.Stat(spec.Dir); err != nil {
 			return nil, fmt.Errorf("cannot start %s in its folder: %w", spec.Command, err)

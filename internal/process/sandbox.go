@@ -2,8 +2,10 @@ package process
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Sandbox confines a child's whole tree, where CanSandbox. Paths are absolute.
@@ -12,6 +14,27 @@ type Sandbox struct {
 	// Private folders can be neither read nor written. Landlock can only allow, so in the folders
 	// above a private one it allows the entries that exist, and nothing new can be made there.
 	Private []string
+
+	// Sealed is for one of several people who share the daemon's account. The child then reads and
+	// lists only Readable, less what is Private, and Writable, which must be canonical. It reaches no
+	// Unix socket and no other process. Unless CanSeal, it is not started.
+	Sealed   bool
+	Readable []string // paths or patterns
+}
+
+var errCannotSeal = errors.New("a sealed sandbox needs Linux 6.12 or later with Landlock")
+
+// SystemFiles lists what programs need to read. It holds nothing of any person or process.
+func SystemFiles() []string {
+	paths := strings.Fields(`/usr /bin /sbin /lib /lib32 /lib64 /dev/urandom /dev/random /sys/devices/system/cpu /sys/kernel/mm
+		/proc/cpuinfo /proc/meminfo /proc/stat /proc/loadavg /proc/uptime /proc/version /proc/filesystems /proc/sys/vm`)
+	for name := range strings.FieldsSeq(`passwd group hosts host.conf resolv.conf nsswitch.conf gai.conf services protocols ld.so.* ld-musl-*
+		localtime timezone locale.alias os-release debian_version alternatives mime.types terminfo inputrc fonts gitconfig gitattributes
+		profile profile.d bash.bashrc ssh/ssh_config* ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates pki/ca-trust pki/tls/certs
+		pki/tls/openssl.cnf crypto-policies python3* java* perl`) {
+		paths = append(paths, "/etc/"+name)
+	}
+	return paths
 }
 
 // Scratch lists the temporary and cache folders that builds in this environment write to.

@@ -11,10 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Landlock's rights, as this package groups them. Listing a folder is never restricted, since many
-// tools list every folder above their own.
+// Landlock's rights, as this package groups them. Listing a folder is restricted only in a sealed
+// sandbox, since many tools list every folder above their own.
 const (
 	reading = unix.LANDLOCK_ACCESS_FS_READ_FILE
+	listing = unix.LANDLOCK_ACCESS_FS_READ_DIR
 	writing = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 	making  = unix.LANDLOCK_ACCESS_FS_REMOVE_DIR | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE | unix.LANDLOCK_ACCESS_FS_REFER |
 		unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SYM |
@@ -37,6 +38,9 @@ func CanSandbox() bool { return landlockVersion() >= 2 }
 // ruleset builds the rules that a keeper applies.
 func (s *Sandbox) ruleset() (*os.File, error) {
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: reading | writing | making | makingDevices}
+	if s.Sealed {
+		attr.Handled_access_fs |= listing
+	}
 	version := landlockVersion()
 	if version < 3 {
 		attr.Handled_access_fs &^= unix.LANDLOCK_ACCESS_FS_TRUNCATE
@@ -56,6 +60,10 @@ func (s *Sandbox) ruleset() (*os.File, error) {
 		if filepath.IsAbs(path) { // both the link, if it is one, and its target
 			r.private = append(r.private, resolve(path), filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path)))
 		}
+	}
+	if s.Sealed {
+		r.allowOnly(s.Readable, s.Writable)
+		return os.NewFile(fd, "ruleset"), nil
 	}
 	r.allow("/", reading)
 	for _, path := range append([]string{"/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts"}, s.Writable...) {
@@ -84,6 +92,19 @@ func within(folder, path string) bool {
 	return strings.HasPrefix(path+"/", strings.TrimSuffix(folder, "/")+"/")
 }
 
+// allowOnly grants a sealed sandbox's rights. The terminals are not among them: they may be anyone's.
+func (r rules) allowOnly(readable, writable []string) {
+	for _, pattern := range readable {
+		paths, _ := filepath.Glob(pattern)
+		for _, path := range paths {
+			r.allow(resolve(path), reading|listing)
+		}
+	}
+	for _, path := range append([]string{"/dev/null", "/dev/zero", "/dev/full"}, writable...) {
+		r.add(path, reading|listing|writing|making)
+	}
+}
+
 // allow grants rights on all below path that is not private. What cannot be opened gets none.
 func (r rules) allow(path string, rights uint64) {
 	switch {
@@ -110,7 +131,7 @@ func (r rules) add(path string, rights uint64) {
 	defer unix.Close(fd)
 	var info unix.Stat_t
 	if unix.Fstat(fd, &info) != nil || info.Mode&unix.S_IFMT != unix.S_IFDIR {
-		rights &^= making
+		rights &^= making | listing
 	}
 	rule := unix.LandlockPathBeneathAttr{Allowed_access: rights & r.handled, Parent_fd: int32(fd)}
 	_, _, _ = unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, r.fd, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)

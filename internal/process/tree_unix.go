@@ -71,7 +71,9 @@ func (t *tree) startKeeper(spec Spec) (err error) {
 		if err != nil {
 			return fmt.Errorf("preparing the sandbox: %w", err)
 		}
-		cmd.Args = append(cmd.Args, sandboxed)
+		if cmd.Args = []string{keeperName, sandboxed}; spec.Sandbox.Sealed {
+			cmd.Args = append([]string{keeperName, sealed}, spec.Sandbox.Writable...)
+		}
 		cmd.ExtraFiles = append(cmd.ExtraFiles, rules)
 	}
 	adoptOrphans()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -56,6 +57,8 @@ type Options struct {
 	Settings   []string // the files that its settings came from, which may lie in a workspace
 	FileBytes  int
 	Grants     Grants
+	Guest      *Guest // nil for the owner
+	Session    string // for Guest.Record
 	// Around wraps each call. What it passes to next still goes through the policy.
 	Around func(ctx context.Context, call agent.ToolCall, next func(context.Context, agent.ToolCall) (agent.ToolResult, error)) (agent.ToolResult, error)
 	Log    *zap.Logger
@@ -66,17 +69,22 @@ type Box struct {
 	options Options
 	servers *mcp.Pool
 	shell   shell
-	granted sync.Map // the rules that are allowed for the session
+	granted sync.Map    // the rules that are allowed for the session
+	warned  atomic.Bool // that its MCP servers are not used
 }
 
 // New makes a box. It does no I/O.
 func New(options Options) *Box {
 	options.FileBytes = cmp.Or(options.FileBytes, options.Workspace.FileBytes)
 	options.Log = cmp.Or(options.Log, zap.NewNop())
+	servers := options.MCPServers
+	if options.Guest != nil {
+		servers = nil
+	}
 	return &Box{
 		options: options,
-		servers: mcp.NewPool(options.MCPServers, options.Workspace.Root),
-		shell:   shell{root: options.Workspace.Root, sandbox: options.Sandbox, private: options.Private},
+		servers: mcp.NewPool(servers, options.Workspace.Root),
+		shell:   shell{root: options.Workspace.Root, sandbox: options.Sandbox, private: options.Private, guest: options.Guest},
 	}
 }
 
@@ -87,6 +95,9 @@ func (b *Box) Specs(ctx context.Context, turn Turn) []agent.ToolSpec {
 		specs[0].Description += " The file tools, but not commands, also reach " + strings.Join(prefixes, ", ") + "."
 	}
 	remote, problems := b.servers.Tools(ctx, turn.Env())
+	if b.options.Guest != nil && len(b.options.MCPServers) > 0 && !b.warned.Swap(true) {
+		problems = append(problems, noServersForGuests)
+	}
 	for _, problem := range problems {
 		turn.Emit(protocol.Notice("warning", problem))
 	}

@@ -41,6 +41,10 @@ func (c *call) execute(_ context.Context, args executeArgs) (action, error) {
 	if strings.TrimSpace(args.Command) == "" {
 		return action{}, errors.New("the command is empty")
 	}
+	guest := c.options.Guest
+	if err := guest.mayRun(); err != nil {
+		return action{}, err
+	}
 	shown := args.Command
 	if strings.ContainsFunc(shown, func(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }) {
 		shown = strconv.Quote(shown) // such characters could hide a part from the user
@@ -56,6 +60,11 @@ func (c *call) execute(_ context.Context, args executeArgs) (action, error) {
 		timeout = cmp.Or(timeout, defaultTimeout)
 	}
 	act.run = func(ctx context.Context) (agent.ToolResult, error) {
+		if guest != nil {
+			if err := guest.Record(c.options.Session, c.options.Workspace.Root, args.Command); err != nil {
+				return agent.ToolResult{}, err
+			}
+		}
 		j, err := c.shell.start(args.Command, c.turn.Env(), timeout)
 		if err != nil {
 			return agent.ToolResult{}, err
@@ -122,8 +131,11 @@ func (c *call) report(j *job) agent.ToolResult {
 	running := j.running() // asked first, so that an ended job's output is whole
 	text := j.output.take()
 	if lower := strings.ToLower(text); j.sandboxed && (strings.Contains(lower, "permission denied") || strings.Contains(lower, "eacces")) {
-		text = withStatus(text, "If the sandbox refused this: commands write only to the workspace and to temporary and cache folders. "+
-			"The user can add others to sandbox.writable in the daemon's settings")
+		hint := "commands write only to the workspace and to temporary and cache folders. The user can add others to sandbox.writable in the daemon's settings"
+		if c.options.Guest != nil {
+			hint = "commands reach only the user's own folders, $HOME, $TMPDIR and the system's programs"
+		}
+		text = withStatus(text, "If the sandbox refused this: "+hint)
 	}
 	if running {
 		return agent.ToolResult{Text: withStatus(text, "job "+j.id+" is running")}

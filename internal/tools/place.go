@@ -55,7 +55,7 @@ func (c *call) locate(given string) (place, error) {
 	name, err := ws.Resolve(asked)
 	if err == nil {
 		return place{
-			files: disk{c.folder(ws.Root)}, name: name, asked: asked,
+			files: disk{workspace.Folder{Root: ws.Root, Anchor: ws.Anchor, FileBytes: c.options.FileBytes}}, name: name, asked: asked,
 			path: filepath.Join(cmp.Or(c.turn.Cwd(), ws.Root), name), real: ws.Abs(name),
 		}, nil
 	}

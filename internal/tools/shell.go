@@ -27,6 +27,7 @@ type shell struct {
 	root    string
 	sandbox configs.Sandbox
 	private []string
+	guest   *Guest
 
 	mu     sync.Mutex
 	jobs   []*job
@@ -98,6 +99,10 @@ func (s *shell) spec(command string, env []string) (spec process.Spec, err error
 	}
 	// Nobody is there to answer git or to close an editor.
 	spec.Env = append(slices.Clone(env), "PWD="+s.root, "GIT_TERMINAL_PROMPT=0", "GIT_EDITOR=true")
+	if s.guest != nil {
+		spec.Sandbox = &s.guest.Sandbox
+		return spec, nil
+	}
 	if !s.sandbox.Enabled || !process.CanSandbox() {
 		return spec, nil
 	}

@@ -22,6 +22,22 @@ var ErrOutside = errors.New("outside the workspace")
 type Folder struct {
 	Root      string // canonical
 	FileBytes int    // the largest file that is read
+	// Anchor is Root or a folder above it, and may be empty. Access stays below it even if someone
+	// who can write there puts a link in Root's place.
+	Anchor string
+}
+
+func (f Folder) open() (*os.Root, error) {
+	if f.Anchor == "" || f.Anchor == f.Root {
+		return os.OpenRoot(f.Root)
+	}
+	anchor, err := os.OpenRoot(f.Anchor)
+	if err != nil {
+		return nil, err
+	}
+	defer anchor.Close()
+	name, _ := Below(f.Anchor, f.Root)
+	return anchor.OpenRoot(name + "/.")
 }
 
 // Real follows the links in an absolute path, also where their target does not exist yet.
@@ -77,7 +93,7 @@ func (f Folder) within(path string, operate func(root *os.Root, name string) err
 	if err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(f.Root)
+	root, err := f.open()
 	if err == nil {
 		defer root.Close()
 		err = operate(root, name)

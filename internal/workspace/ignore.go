@@ -84,7 +84,7 @@ func (r rules) withFiles(dir *os.Root, folder string, has func(entry string) boo
 // Those that ignore the folder itself are dropped: whoever names it wants to see inside.
 func (f Folder) rulesAbove(folder string) rules {
 	top := f.Root
-	if repository := repositoryOf(f.Root); repository != "" {
+	if repository := repositoryOf(f.Root, f.Anchor); repository != "" {
 		top = repository
 	}
 	always := rules{}.with(top, alwaysIgnored)
@@ -94,7 +94,7 @@ func (f Folder) rulesAbove(folder string) rules {
 		if name == "." {
 			break
 		}
-		if dir, err := os.OpenRoot(top); err == nil {
+		if dir, err := (Folder{Root: top, Anchor: f.Anchor}).open(); err == nil {
 			inherited = inherited.withFiles(dir, top, func(string) bool { return true })
 			_ = dir.Close()
 		}

@@ -24,7 +24,9 @@ const maxWorkspaces = 4096
 // Options configure a Registry. The zero value works.
 type Options struct {
 	FileBytes int // the largest file that is read
-	Log       *zap.Logger
+	// Within, unless it is nil, lists the canonical folders in which workspaces may lie.
+	Within []string
+	Log    *zap.Logger
 }
 
 // Registry holds one Workspace for each canonical root.
@@ -59,6 +61,14 @@ func (r *Registry) Open(root string) (*Workspace, error) {
 	}
 	real, err := filepath.EvalSymlinks(root)
 	if err != nil {
+		real = Real(root)
+	}
+	anchor, allowed := r.anchorOf(real)
+	if !allowed { // in the same words whether it exists or not
+		return nil, protocol.KindInvalidParams.Errorf("the workspace root %s is not in one of your folders on the server (%s): "+
+			"name one of those, or map this machine's folder to it with ACP_SERVER_FOLDERS=HERE=THERE", root, strings.Join(r.options.Within, ", "))
+	}
+	if err != nil {
 		return nil, protocol.KindInvalidParams.Errorf("the workspace root %s cannot be opened (%w): name a folder on the daemon's machine", root, cause(err))
 	}
 	if info, err := os.Stat(real); err != nil || !info.IsDir() {
@@ -78,8 +88,18 @@ func (r *Registry) Open(root string) (*Workspace, error) {
 		}
 		delete(r.byRoot, other)
 	}
-	r.byRoot[real] = &Workspace{Folder: Folder{Root: real, FileBytes: r.options.FileBytes}, registry: r}
+	r.byRoot[real] = &Workspace{Folder: Folder{Root: real, Anchor: anchor, FileBytes: r.options.FileBytes}, registry: r}
 	return r.byRoot[real], nil
+}
+
+// anchorOf finds the folder of Options.Within that holds a real path.
+func (r *Registry) anchorOf(real string) (anchor string, allowed bool) {
+	for _, folder := range r.options.Within {
+		if _, below := Below(folder, real); below {
+			return folder, true
+		}
+	}
+	return "", r.options.Within == nil
 }
 
 // Around returns the repository that holds a file or is that folder, or nil if there is none.
@@ -88,14 +108,22 @@ func (r *Registry) Around(path string) (*Workspace, error) {
 	if !filepath.IsAbs(path) {
 		return nil, nil
 	}
-	if root := repositoryOf(filepath.Clean(path)); root != "" {
+	anchor, allowed := r.anchorOf(Real(path))
+	if !allowed {
+		return nil, nil
+	}
+	if anchor != "" {
+		path = Real(path)
+	}
+	if root := repositoryOf(filepath.Clean(path), anchor); root != "" {
 		return r.Open(root)
 	}
 	return nil, nil
 }
 
-func repositoryOf(path string) string {
-	for ; filepath.Dir(path) != path; path = filepath.Dir(path) {
+// repositoryOf looks no higher than top, unless that is empty.
+func repositoryOf(path, top string) string {
+	for ; filepath.Dir(path) != path && len(path) >= len(top); path = filepath.Dir(path) {
 		for _, marker := range []string{".git", ".hg", ".jj", ".svn"} {
 			if _, err := os.Lstat(filepath.Join(path, marker)); err == nil {
 				return path

@@ -99,7 +99,7 @@ func (r *Reader) Read(name string) ([]byte, error) {
 	dirName, base := path.Split(name)
 	if r.dir == nil || dirName != r.dirName {
 		r.Close()
-		root, err := os.OpenRoot(r.Folder.Root)
+		root, err := r.Folder.open()
 		if err != nil {
 			return nil, explain(name, err)
 		}
