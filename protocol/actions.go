@@ -33,6 +33,7 @@ type CompletionRequest struct {
 	Content        *string   `json:"content,omitzero"`
 	OpenFiles      []string  `json:"open_files,omitempty"` // other files that the editor shows, as context
 	Automatic      bool      `json:"automatic,omitzero"`   // caused by typing: empty unless completion has its own model
+	Model          string    `json:"model,omitzero"`       // provider:model, instead of the configured one; it counts as completion's own
 }
 
 // CompletionResult is empty if there is nothing to add.
@@ -59,8 +60,9 @@ type AnalysisRequest struct {
 	FilePath      string   `json:"file_path,omitzero"`
 	LanguageID    string   `json:"language_id,omitzero"`
 	Content       *string  `json:"content,omitzero"`
-	Checks        []string `json:"checks,omitempty"`  // empty: all
-	NoModel       bool     `json:"no_model,omitzero"` // parsers only: no text leaves the daemon
+	Checks        []string `json:"checks,omitempty"`   // empty: all
+	NoModel       bool     `json:"no_model,omitzero"`  // parsers only: no text leaves the daemon
+	Automatic     bool     `json:"automatic,omitzero"` // caused by a save: an agent that stands in for a model is not asked
 }
 
 // AnalysisResult holds the findings, in the order of files and positions.
@@ -154,6 +156,13 @@ type TextEdit struct {
 	FilePath string `json:"file_path"`
 	Range    Range  `json:"range"`
 	NewText  string `json:"new_text"`
+}
+
+// ActionInfo describes a custom action.
+type ActionInfo struct {
+	Name        string         `json:"name"`
+	Description string         `json:"description"`
+	Input       map[string]any `json:"input,omitzero"` // JSON Schema
 }
 
 // APIDocRequest asks for the documentation of a file's API.

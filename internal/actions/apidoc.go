@@ -15,9 +15,10 @@ import (
 func apiDocAction(routing configs.Action) configs.Action {
 	str := map[string]any{"type": []any{"string", "null"}}
 	return configs.Action{
-		Model:   routing.Model,
-		Timeout: routing.Timeout,
-		Input:   map[string]any{"type": "object", "properties": map[string]any{"file_path": str, "content": str, "target_framework": str}},
+		Description: "Write the documentation of a file's API",
+		Model:       routing.Model,
+		Timeout:     routing.Timeout,
+		Input:       map[string]any{"type": "object", "properties": map[string]any{"file_path": str, "content": str, "target_framework": str}},
 		Prompt: `Write the API documentation of this {{.language_id}} code{{with .file_path}} from {{.}}{{end}}. ` +
 			`{{with .target_framework}}Follow the conventions of {{.}}: if that is a documentation format, write in it, and otherwise in Markdown.` +
 			`{{else}}Write Markdown.{{end}} Cover each public function, type and endpoint: its purpose, parameters, result and errors. ` +

@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -19,21 +20,23 @@ func (s *Service) AutomaticCompletion() bool {
 
 // Complete suggests code for a cursor. In a secret file there is never anything to add.
 func (s *Service) Complete(ctx context.Context, req protocol.CompletionRequest) (result protocol.CompletionResult, err error) {
+	routing := s.options.Config[protocol.MethodCompletion]
+	routing.Model = cmp.Or(req.Model, routing.Model)
 	file, err := s.subject(req.WorkspaceRoot, req.FilePath)
-	if err != nil || file.secret() || req.Automatic && !s.AutomaticCompletion() {
+	if err != nil || file.secret() || req.Automatic && routing.Model == "" {
 		return result, err
 	}
 	prefix, suffix, cursor, err := aroundCursor(file, req)
 	if err != nil || text.Binary(prefix) || text.Binary(suffix) {
 		return result, err
 	}
-	model, err := s.model(ctx, protocol.MethodCompletion, s.options.Config[protocol.MethodCompletion])
+	model, err := s.model(ctx, protocol.MethodCompletion, routing)
 	if err != nil {
 		return result, err
 	}
 	ask := completion.Request{
 		Root: file.root(), Path: file.name(), Language: syntax.Detect(req.LanguageID, req.FilePath, prefix),
-		Prefix: prefix, Suffix: suffix, Model: model, Prefetch: s.AutomaticCompletion(), Patience: model.timeout / 4,
+		Prefix: prefix, Suffix: suffix, Model: model, Prefetch: routing.Model != "", Patience: model.timeout / 4,
 	}
 	if file.ws != nil {
 		ask.Related = func(ctx context.Context) []agent.Snippet { return related(ctx, file.ws, ask, req.OpenFiles) }

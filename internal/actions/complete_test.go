@@ -96,3 +96,20 @@ func TestTimeoutCountsOnceTheModelIsReady(t *testing.T) {
 		}
 	})
 }
+
+func TestRequestMayBringItsOwnModel(t *testing.T) {
+	f := newFixture(t, nil).say("b")
+	result, err := f.Complete(t.Context(), protocol.CompletionRequest{Prefix: new("a"), Automatic: true, Model: "mine:small"})
+	if err != nil || len(result.Completions) != 1 || f.spec.Load() != "mine:small" {
+		t.Error(result, err, f.spec.Load())
+	}
+}
+
+func TestPanicStaysInItsCall(t *testing.T) {
+	f := newFixture(t, nil)
+	f.answer = func(context.Context, agent.Request) (string, error) { panic("oops") }
+	_, err := f.Complete(t.Context(), protocol.CompletionRequest{Prefix: new("a")})
+	expectError(t, err, protocol.KindInternal, "oops")
+	_, err = f.Analyze(t.Context(), protocol.AnalysisRequest{Content: new("a")}, nil)
+	expectError(t, err, protocol.KindInternal, "oops")
+}

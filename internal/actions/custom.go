@@ -41,18 +41,32 @@ func compile(name string, action configs.Action) (c *custom, err error) {
 	return c, nil
 }
 
-// CustomNames lists the custom actions, in order. With a root, that workspace's own are among them.
-func (s *Service) CustomNames(root string) []string {
-	names := slices.AppendSeq([]string{protocol.MethodAPIDoc}, maps.Keys(s.custom))
+// Describe lists the custom actions, in order. With a root, that workspace's own are among them.
+func (s *Service) Describe(root string) (list []protocol.ActionInfo) {
+	all := map[string]configs.Action{}
 	if ws, _ := s.Workspace(root, ""); ws != nil {
 		project, err := ws.Project()
 		if err != nil {
 			s.options.Log.Debug("a workspace's actions cannot be listed", zap.Error(err))
 		}
-		names = slices.AppendSeq(names, maps.Keys(project.Actions))
+		maps.Copy(all, project.Actions)
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	for name, action := range s.custom {
+		all[name] = action.Action
+	}
+	all[protocol.MethodAPIDoc] = apiDocAction(configs.Action{})
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		list = append(list, protocol.ActionInfo{Name: name, Description: all[name].Description, Input: all[name].Input})
+	}
+	return list
+}
+
+// CustomNames lists the names of what Describe lists.
+func (s *Service) CustomNames(root string) (names []string) {
+	for _, action := range s.Describe(root) {
+		names = append(names, action.Name)
+	}
+	return names
 }
 
 // Custom runs a configured action, a workspace's own, or custom/api/doc.

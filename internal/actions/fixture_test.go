@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,6 +28,7 @@ type fixture struct {
 	missing error // there is no model
 	answer  func(ctx context.Context, req agent.Request) (string, error)
 
+	spec     atomic.Value // the last one asked for
 	started  sync.Once
 	mu       sync.Mutex
 	requests []agent.Request
@@ -42,7 +44,10 @@ func newFixture(t *testing.T, config map[string]configs.Action, files ...string)
 	var err error
 	f.Service, err = actions.New(actions.Options{
 		Workspaces: workspace.NewRegistry(workspace.Options{FileBytes: 1 << 20}), Workspace: f.root, Config: config, FileBytes: 1 << 20,
-		Model: func(context.Context, string) (agent.Model, error) { return f, f.missing },
+		Model: func(_ context.Context, spec string) (agent.Model, error) {
+			f.spec.Store(spec)
+			return f, f.missing
+		},
 	})
 	check(t, err)
 	t.Cleanup(f.Close)
@@ -90,7 +95,9 @@ func (f *fixture) Generate(ctx context.Context, req agent.Request) iter.Seq2[age
 		f.requests = append(f.requests, req)
 		f.mu.Unlock()
 		said, err := f.answer(ctx, req)
-		yield(agent.Delta{Text: said, Stop: protocol.EndTurn}, err)
+		if yield(agent.Delta{Text: said}, err) && err == nil {
+			yield(agent.Delta{Stop: protocol.EndTurn}, nil)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"hermes-acpd/agent"
 	"hermes-acpd/configs"
+	"hermes-acpd/internal/answer"
 	"hermes-acpd/protocol"
 )
 
@@ -20,6 +22,7 @@ const (
 	actionTimeout     = 120 * time.Second
 	defaultReviews    = 4 // at once, on a model with no known limit
 	maxReviews        = 8
+	loopBytes         = 800 // of repetition, after which small models never find an end
 )
 
 var errOvertaken = errors.New("a call that a user waits for needs the model")
@@ -72,7 +75,11 @@ func (m timed) Generate(ctx context.Context, req agent.Request) iter.Seq2[agent.
 func (m timed) stream(ctx context.Context, req agent.Request, yield func(agent.Delta, error) bool) {
 	limited, cancel := context.WithTimeout(ctx, m.timeout)
 	defer cancel()
+	var said strings.Builder
 	for delta, err := range m.Model.Generate(limited, req) {
+		if said.WriteString(delta.Text); m.action != protocol.MethodCompletion && delta.Stop == "" && answer.Looping(said.String(), loopBytes) {
+			err = protocol.KindModel.Errorf("the model only repeats itself: give %s a stronger model under actions", m.action)
+		}
 		if err == nil && delta.Stop == protocol.Cancelled {
 			err = cmp.Or(limited.Err(), protocol.KindModel.Errorf("the model's call was stopped before it had answered: try again"))
 		}

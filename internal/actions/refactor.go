@@ -28,7 +28,7 @@ Reply with JSON alone: {"suggestions": [{"title": string, "description": string,
 Each edit replaces "old_text" with "new_text". Copy "old_text" exactly from the file, with enough of it to occur only once. ` +
 		`Edits must not overlap. To insert code, replace the line beside it. If nothing is worth changing, reply {"suggestions": []}.`
 
-	refactorSchema = `{"type":"object","additionalProperties":false,"required":["suggestions"],"properties":{"suggestions":{"type":"array","items":` +
+	refactorSchema = `{"type":"object","additionalProperties":false,"required":["suggestions"],"properties":{"suggestions":{"type":"array","maxItems":3,"items":` +
 		`{"type":"object","additionalProperties":false,"required":["title","description","edits"],"properties":` +
 		`{"title":{"type":"string"},"description":{"type":"string"},"edits":{"type":"array","items":` +
 		`{"type":"object","additionalProperties":false,"required":["old_text","new_text"],"properties":` +

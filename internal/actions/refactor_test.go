@@ -75,6 +75,12 @@ func TestBadAnswerIsRepairedOnceAndThenRefused(t *testing.T) {
 	}
 }
 
+func TestModelThatLoopsIsStopped(t *testing.T) {
+	f := newFixture(t, nil).say(`{"suggestions": [{"title": "` + strings.Repeat("It is better. ", 100))
+	_, err := f.Refactor(t.Context(), protocol.RefactorRequest{Content: new(source)})
+	expectError(t, err, protocol.KindModel, "repeats itself")
+}
+
 func TestRefactorRefusesWhatItCannotSend(t *testing.T) {
 	f := newFixture(t, nil, ".env", "KEY=1", "blob", "\x00", "long.py", strings.Repeat("x = 1\n", 1000))
 	f.traits.ContextTokens = 2048

@@ -134,6 +134,7 @@ func (s *source) skip(format string, args ...any) {
 }
 
 func (r *run) file(ctx context.Context, path string) (_ protocol.AnalysisResult, err error) {
+	defer contain(&err)
 	s := &source{path: path}
 	s.content, err = r.Read(path)
 	s.language = syntax.Detect(r.LanguageID, path, s.content)
@@ -147,6 +148,13 @@ func (r *run) file(ctx context.Context, path string) (_ protocol.AnalysisResult,
 		return r.check(ctx, s)
 	}
 	return s.AnalysisResult, nil
+}
+
+// contain, when deferred, keeps a panic to its own job.
+func contain(err *error) {
+	if cause := recover(); cause != nil {
+		*err = protocol.KindInternal.Errorf("analysis hit a bug in hermes-acpd: %v", cause)
+	}
 }
 
 func (r *run) check(ctx context.Context, s *source) (protocol.AnalysisResult, error) {
@@ -197,8 +205,10 @@ func (r *run) report(s *source, outline syntax.Outline) {
 	if r.wants(protocol.CheckIssues) {
 		for _, e := range outline.Errors {
 			issue := protocol.Issue{FilePath: s.path, Range: s.index.Range(e.Start, e.End), Severity: protocol.SeverityError, Message: e.Message, Source: protocol.SourceSyntax}
-			if e.Unsure {
+			if e.Unsure { // the first is enough: a macro that misleads the parser does so at every use
 				issue.Severity = protocol.SeverityWarning
+				s.Issues = append(s.Issues, issue)
+				break
 			}
 			s.Issues = append(s.Issues, issue)
 		}

@@ -32,7 +32,7 @@ Reply with JSON alone: {"issues": [{"line": number, "quote": string, "severity":
 "quote" is the faulty code, copied exactly, without its line number. "severity" is "error" for a certain bug, ` +
 		`"warning" for a likely one, and "info" or "hint" for the rest. "suggestion" says how to fix it. With no findings, reply {"issues": []}.`
 
-	schema = `{"type":"object","additionalProperties":false,"required":["issues"],"properties":{"issues":{"type":"array","items":` +
+	schema = `{"type":"object","additionalProperties":false,"required":["issues"],"properties":{"issues":{"type":"array","maxItems":10,"items":` +
 		`{"type":"object","additionalProperties":false,"required":["line","quote","severity","message","suggestion"],"properties":` +
 		`{"line":{"type":"integer"},"quote":{"type":"string"},"severity":{"type":"string","enum":["error","warning","info","hint"]},` +
 		`"message":{"type":"string"},"suggestion":{"type":"string"}}}}}}`
@@ -103,11 +103,12 @@ func batches(units []*unit, limit int) (all [][]*unit) {
 	return all
 }
 
-func (r *run) ask(ctx context.Context, s *source, batch []*unit, maxTokens int) error {
+func (r *run) ask(ctx context.Context, s *source, batch []*unit, maxTokens int) (err error) {
+	defer contain(&err)
 	prompt := "Review " + cmp.Or(s.path, "this code") + ":\n" + answer.Fence(s.language, s.listing(batch))
 	req := agent.Request{
 		System: instruction, Messages: []agent.Message{agent.Say(agent.User, prompt)},
-		Schema: protocol.Raw(schema), MaxTokens: min(maxTokens, 4096), Greedy: true, Root: r.Root,
+		Schema: protocol.Raw(schema), MaxTokens: min(maxTokens, 1024+len(prompt)/4), Greedy: true, Root: r.Root,
 	}
 	return answer.Ask(ctx, r.Model, req, func(said string) error {
 		claims, err := answer.List[claim](said, "issues")

@@ -56,6 +56,19 @@ func Ask(ctx context.Context, model agent.Model, req agent.Request, accept func(
 	}
 }
 
+// Looping reports whether an answer ends in at least run bytes that are one piece, five times or more.
+func Looping(said string, run int) bool {
+	if len(said) < run {
+		return false
+	}
+	probe := said[len(said)-run/5:]
+	near := said[max(0, len(said)-4*run) : len(said)-1]
+	at := strings.LastIndex(near, probe)
+	period := len(near) + 1 - len(probe) - at
+	tail := said[max(0, len(said)-max(run, 5*period)):]
+	return at >= 0 && len(tail) >= 5*period && tail[period:] == tail[:len(tail)-period]
+}
+
 // AfterThought drops the <think> block that some models start with. It reports false while that is open.
 func AfterThought(said string) (string, bool) {
 	if !strings.HasPrefix(strings.TrimSpace(said), "<think>") {

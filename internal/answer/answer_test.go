@@ -1,6 +1,7 @@
 package answer_test
 
 import (
+	"strings"
 	"testing"
 
 	"hermes-acpd/internal/answer"
@@ -50,4 +51,18 @@ func FuzzJSON(f *testing.F) {
 			t.Fatalf("%q", raw)
 		}
 	})
+}
+
+func TestLooping(t *testing.T) {
+	const sentence = "The function returns the ratio of a and b, and it is a function. "
+	for said, want := range map[string]bool{
+		"Start. " + strings.Repeat(sentence, 6):  true,
+		strings.Repeat(" ", 200):                 true,
+		strings.Repeat(sentence, 3):              false,
+		strings.Repeat(sentence, 6) + "The end.": false,
+	} {
+		if answer.Looping(said, 160) != want {
+			t.Errorf("%q is not %v", said, want)
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/internal/answer"
 	"hermes-acpd/internal/text"
 )
 
@@ -52,8 +53,8 @@ func (at *site) clean(said string, final bool) (s Suggestion, complete bool) {
 	} else {
 		code = dropSpace(at.reindent(code), at.space, final)
 	}
-	if looping(code) {
-		code, final = code[:text.LineStart(code, len(code))], true
+	if last := text.LineStart(code, len(code)); answer.Looping(code[last:], 160) {
+		code, final = code[:last], true
 	}
 	if at.inline(code) {
 		line, _, whole := strings.Cut(code, "\n")
@@ -142,18 +143,6 @@ func (at *site) reindent(code string) string {
 		}
 	}
 	return strings.Join(lines, "")
-}
-
-// looping reports whether code ends in a short piece of one line, over and over.
-func looping(code string) bool {
-	const run = 160
-	tail := code[max(0, len(code)-run):]
-	for period := 1; period <= run/5 && len(tail) == run && !strings.Contains(tail, "\n"); period++ {
-		if tail[period:] == tail[:run-period] {
-			return true
-		}
-	}
-	return false
 }
 
 func cutAtAny(s string, marks ...string) (before string, found bool) {

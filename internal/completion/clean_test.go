@@ -65,6 +65,8 @@ func request(model agent.Model, file string) Request {
 	return Request{Path: "a.py", Language: "python", Prefix: before, Suffix: after, Model: model, Patience: time.Minute}
 }
 
+func unrelated() []agent.Snippet { return nil }
+
 func applied(req Request, s Suggestion) string {
 	return req.Prefix + "‹" + s.Text + "›" + req.Suffix[s.Replaces:]
 }
@@ -79,7 +81,7 @@ func TestCleanUp(t *testing.T) {
 				continue // one line does not tell its ending
 			}
 			req := request(saying(c.fill, c.said), form(c.file))
-			s, err := generate(t.Context(), req, nil, func(string) {})
+			s, err := generate(t.Context(), req, unrelated, func(string) {})
 			if got := applied(req, s); err != nil || got != form(c.want) {
 				t.Errorf("%s:\n got %q, %v\nwant %q", c.name, got, err, form(c.want))
 			}
@@ -89,7 +91,7 @@ func TestCleanUp(t *testing.T) {
 
 func TestModelIsStoppedOnceTheAnswerIsComplete(t *testing.T) {
 	model := saying(prefix, "\n    return 1\n\ndef another():"+strings.Repeat("\n    more()", 100))
-	if _, err := generate(t.Context(), request(model, "def f():‸"), nil, func(string) {}); err != nil || model.said > 30 {
+	if _, err := generate(t.Context(), request(model, "def f():‸"), unrelated, func(string) {}); err != nil || model.said > 30 {
 		t.Fatalf("the model said %d characters; %v", model.said, err)
 	}
 }
@@ -97,7 +99,7 @@ func TestModelIsStoppedOnceTheAnswerIsComplete(t *testing.T) {
 func TestCutOffLineIsDropped(t *testing.T) {
 	model := saying(middle, "    a()\n    b(unfini")
 	model.stop = protocol.MaxTokens
-	if s, _ := generate(t.Context(), request(model, "def f():\n    ‸"), nil, func(string) {}); s.Text != "a()" {
+	if s, _ := generate(t.Context(), request(model, "def f():\n    ‸"), unrelated, func(string) {}); s.Text != "a()" {
 		t.Fatalf("%q", s.Text)
 	}
 }
@@ -105,7 +107,7 @@ func TestCutOffLineIsDropped(t *testing.T) {
 func TestPromptEndsWithoutSpace(t *testing.T) {
 	for fill, want := range map[agent.Fill]string{prefix: "def f():", middle: "def f():\n"} {
 		model := saying(fill, "")
-		_, _ = generate(t.Context(), request(model, text.BOM+"def f():\r\n    ‸"), nil, func(string) {})
+		_, _ = generate(t.Context(), request(model, text.BOM+"def f():\r\n    ‸"), unrelated, func(string) {})
 		if got := model.requests[0].Gap.Prefix; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}

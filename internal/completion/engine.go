@@ -171,7 +171,8 @@ func (e *Engine) start(ctx context.Context, f *file, req Request, here anchor) {
 	e.calls.Go(func() {
 		defer cancel()
 		defer context.AfterFunc(e.closed, cancel)()
-		s, err := generate(ctx, req, e.context(ctx, f, req), func(sofar string) {
+		related := func() []agent.Snippet { return e.context(ctx, f, req) }
+		s, err := generate(ctx, req, related, func(sofar string) {
 			e.mu.Lock()
 			defer e.mu.Unlock()
 			en.Text = sofar

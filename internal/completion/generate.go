@@ -27,12 +27,17 @@ const (
 )
 
 // generate makes one model call, and ends it as soon as the suggestion is complete.
-func generate(ctx context.Context, req Request, related []agent.Snippet, progress func(sofar string)) (Suggestion, error) {
+func generate(ctx context.Context, req Request, related func() []agent.Snippet, progress func(sofar string)) (_ Suggestion, err error) {
+	defer func() { // it runs on no request's goroutine
+		if cause := recover(); cause != nil {
+			err = protocol.KindInternal.Errorf("completion hit a bug in hermes-acpd: %v", cause)
+		}
+	}()
 	traits, err := req.Model.Ready(ctx)
 	if err != nil {
 		return Suggestion{}, err
 	}
-	gap := window(req, related, traits)
+	gap := window(req, related(), traits)
 	at, ending := newSite(gap, req.Language, traits.Fill), text.Ending(req.Prefix, req.Suffix)
 	finish := func(said string) (Suggestion, error) {
 		s, _ := at.clean(said, true)

@@ -27,9 +27,14 @@ type Index struct {
 func NewIndex(content string) *Index {
 	first := len(content) - len(strings.TrimPrefix(content, BOM))
 	starts := append(make([]int, 0, strings.Count(content, "\n")+1), first)
-	for i := first; i < len(content); i++ {
-		if c := content[i]; c == '\n' || c == '\r' && !strings.HasPrefix(content[i+1:], "\n") {
-			starts = append(starts, i+1)
+	breaks := content
+	if strings.Count(content, "\r") > strings.Count(content, "\r\n") {
+		breaks = strings.NewReplacer("\r\n", "\r\n", "\r", "\n").Replace(content)
+	}
+	end := 0
+	for line := range strings.Lines(breaks) {
+		if end += len(line); strings.HasSuffix(line, "\n") {
+			starts = append(starts, end)
 		}
 	}
 	return &Index{content: content, starts: starts, lastOffset: first}
