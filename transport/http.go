@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -17,10 +16,6 @@ import (
 	"hermes-acpd/internal/rpc"
 	"hermes-acpd/protocol"
 )
-
-const usage = `hermes-acpd speaks JSON-RPC 2.0 on this port: by POST to /, by WebSocket or ACP's Streamable HTTP on /acp, and by raw TCP.
-Try: curl http://%s -d '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{}}'
-`
 
 type socketKey struct{}
 
@@ -47,11 +42,16 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		s.opts.Open.ServeHTTP(w, r)
 		return
 	}
+	if s.serveBrowser(w, r, socket) {
+		return
+	}
 	user := s.admit(w, r, socket)
 	if user == nil {
 		return
 	}
 	switch path := r.URL.Path; {
+	case path == TicketPath:
+		s.serveTicket(w, r)
 	case path != "/" && path != "/acp":
 		refuse(w, http.StatusNotFound, protocol.KindInvalidRequest.Errorf("there is nothing at this path: send JSON-RPC to / or /acp"))
 	case websocket.IsWebSocketUpgrade(r):
@@ -62,10 +62,8 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		if body, ok := s.readBody(w, r); ok {
 			s.servePost(w, r, user, body)
 		}
-	case r.Method == http.MethodGet || r.Method == http.MethodHead:
-		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		_, _ = fmt.Fprintf(w, usage, r.Host)
+	case s.opts.Console != nil && (r.Method == http.MethodGet || r.Method == http.MethodHead):
+		s.opts.Console.ServeHTTP(w, r)
 	default:
 		refuseMethod(w, "GET, POST")
 	}
@@ -133,6 +131,7 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, socket *
 		ReadBufferSize:  1 << 10,
 		WriteBufferSize: 1 << 10,
 		WriteBufferPool: &s.frameBuffers,
+		Subprotocols:    []string{pageProtocol},
 		CheckOrigin:     func(*http.Request) bool { return true }, // admit has
 	}
 	hijacker := &hijacker{ResponseWriter: w}

@@ -33,6 +33,7 @@ var errStopping = protocol.KindUnavailable.Errorf("the daemon is stopping: try a
 type Options struct {
 	Service rpc.Service  // the owner's
 	Open    http.Handler // serves /health, /health/live and /metrics, to anyone
+	Console http.Handler // serves GET /
 	Team    Team         // nil if the owner is alone
 	TLS     *tls.Config  // if set, callers on other machines must use it for all but Open
 
@@ -58,6 +59,7 @@ type Server struct {
 
 	running      sync.WaitGroup // the sockets' goroutines and the connections
 	frameBuffers sync.Pool      // of the WebSockets
+	tickets      tickets
 
 	mu         sync.Mutex
 	stopping   bool

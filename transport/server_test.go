@@ -39,6 +39,7 @@ func start(t *testing.T, opts Options, wrap ...func(net.Listener) net.Listener) 
 	}
 	opts.Service, opts.Token = f.service, testToken
 	opts.Open = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "healthy") })
+	opts.Console = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "the console") })
 	f.Server = New(opts)
 	served := make(chan error, 1)
 	go func() { served <- f.Serve(listener) }()
@@ -142,7 +143,7 @@ func TestPost(t *testing.T) {
 		{"POST", "/", request("ping", `["`+strings.Repeat("x", 1000)+`"]`), 413, `"id":1,"error"`},
 		{"POST", "/rpc", wiretest.Ping, 404, "/acp"},
 		{"PUT", "/", wiretest.Ping, 405, "GET, POST"},
-		{"GET", "/", "", 200, "curl " + f.url},
+		{"GET", "/", "", 200, "the console"},
 	} {
 		got := wiretest.HTTP(t, c.method, f.url+c.path, c.body, "Content-Type", "application/x-www-form-urlencoded")
 		if got.Status != c.status || !strings.Contains(got.Body, c.want) {

@@ -1,0 +1,30 @@
+import { h, icon } from "../shared/dom";
+import { tokenKey } from "./socket";
+
+export function signIn(retry: () => void): HTMLElement {
+  const token = h("input", { type: "password", required: true, autocomplete: "off" });
+  const refused = sessionStorage.getItem(tokenKey) !== null;
+  const onsubmit = (event: Event) => {
+    event.preventDefault();
+    sessionStorage.setItem(tokenKey, token.value.trim());
+    retry();
+  };
+  return h(
+    "form",
+    { className: "welcome prose signin", onsubmit },
+    icon("wing"),
+    h("h2", "", "Sign in"),
+    h(
+      "p",
+      "",
+      "Run ",
+      h("code", "", "hermes-acpd open"),
+      ", or paste the token that ",
+      h("code", "", "hermes-acpd token show"),
+      " prints.",
+    ),
+    h("label", "field", h("span", "", "Token"), token),
+    refused && h("div", { className: "fault", role: "alert" }, "The daemon did not accept that token."),
+    h("button", "button primary", "Sign in"),
+  );
+}

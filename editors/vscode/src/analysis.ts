@@ -1,0 +1,159 @@
+import { basename, resolve } from "node:path";
+import * as vscode from "vscode";
+import type { Client } from "../../shared/client";
+import type { Analysis, Issue, Params } from "../../shared/protocol";
+import { kindOf, messageOf } from "../../shared/rpc";
+import { activeEditor, isEditable, subjectOf, toRange } from "./documents";
+import type { Log } from "./log";
+import { inert, working } from "./notices";
+import { settings } from "./settings";
+
+export const diagnosticSource = "hermes";
+
+const severities = {
+  error: vscode.DiagnosticSeverity.Error,
+  warning: vscode.DiagnosticSeverity.Warning,
+  info: vscode.DiagnosticSeverity.Information,
+  hint: vscode.DiagnosticSeverity.Hint,
+};
+
+/** Puts the daemon's findings into the Problems panel. */
+export class Problems {
+  private readonly diagnostics = vscode.languages.createDiagnosticCollection(diagnosticSource);
+  private readonly running = new Map<vscode.TextDocument, AbortController>();
+  private onProgress?: (progress: Params<"code/analysis/progress">) => void;
+  readonly disposables: vscode.Disposable[];
+
+  constructor(
+    private readonly client: Client,
+    private readonly log: Log,
+  ) {
+    client.handle("code/analysis/progress", (progress) => void this.onProgress?.(progress));
+    this.disposables = [
+      this.diagnostics,
+      vscode.workspace.onDidSaveTextDocument(this.saved.bind(this)),
+      vscode.workspace.onDidChangeTextDocument(this.edited.bind(this)),
+      vscode.workspace.onDidDeleteFiles(({ files }) => {
+        for (const uri of files) this.diagnostics.delete(uri);
+      }),
+    ];
+  }
+
+  clear(): void {
+    this.diagnostics.clear();
+  }
+
+  async analyzeFile(): Promise<void> {
+    const { document } = activeEditor();
+    const result = await working(`Analysing ${basename(document.fileName)}`, async (signal) => {
+      await this.client.ready();
+      return this.analyze(document, {}, signal);
+    });
+    if (result) await this.summarize(result);
+    else void vscode.window.showInformationMessage("The file changed while it was analysed. Run the command again.");
+  }
+
+  async analyzeProject(): Promise<void> {
+    const roots = vscode.workspace.workspaceFolders?.map(({ uri }) => uri.fsPath) ?? [];
+    if (roots.length === 0) throw new Error("Open a folder first.");
+    if (this.onProgress) throw new Error("The project is being analysed already.");
+    const all: Analysis = { issues: [], skipped: [] };
+    await working("Analysing the project", async (signal, progress) => {
+      await this.client.ready();
+      this.clear();
+      for (const root of roots) {
+        this.onProgress = ({ file_path, issues, done, total }) => {
+          progress.report({
+            message: inert(`${done} of ${total}: ${file_path}`),
+            increment: 100 / total / roots.length,
+          });
+          const uri = vscode.Uri.file(resolve(root, file_path));
+          // The daemon has read the disk, so its positions do not hold in an unsaved buffer.
+          const unsaved = vscode.workspace.textDocuments.some((d) => d.isDirty && d.uri.fsPath === uri.fsPath);
+          if (!unsaved) this.diagnostics.set(uri, issues.map(diagnosticOf));
+        };
+        const result = await this.client.call("code/analysis", { workspace_root: root, checks: ["issues"] }, signal);
+        all.issues = all.issues.concat(result.issues);
+        all.skipped = all.skipped.concat(result.skipped);
+      }
+    }).finally(() => (this.onProgress = undefined));
+    await this.summarize(all);
+  }
+
+  /** Gives nothing if the text has changed meanwhile. */
+  private async analyze(
+    document: vscode.TextDocument,
+    how: object,
+    signal: AbortSignal,
+  ): Promise<Analysis | undefined> {
+    const { version } = document;
+    const result = await this.client.call(
+      "code/analysis",
+      { ...subjectOf(document), checks: ["issues"], ...how },
+      signal,
+    );
+    if (document.version !== version) return undefined;
+    const kept = "no_model" in how ? this.diagnostics.get(document.uri)?.filter(({ code }) => code === "model") : [];
+    this.diagnostics.set(document.uri, [...result.issues.map(diagnosticOf), ...(kept ?? [])]);
+    return result;
+  }
+
+  private async saved(document: vscode.TextDocument): Promise<void> {
+    const depth = settings.analysisOnSave();
+    if (depth === "off" || !settings.has("codeAnalysis") || !isEditable(document)) return;
+    if (this.client.state.phase !== "up") return;
+    const controller = new AbortController();
+    this.running.get(document)?.abort();
+    this.running.set(document, controller);
+    const done = this.analyze(
+      document,
+      depth === "model" ? { automatic: true } : { no_model: true },
+      controller.signal,
+    );
+    if (depth === "model") vscode.window.setStatusBarMessage("$(loading~spin) Analysing", Promise.allSettled([done]));
+    await done.catch((error: unknown) => {
+      if (kindOf(error) !== "cancelled") this.log.write("warn", `Analysis on save: ${messageOf(error)}`);
+    });
+    if (this.running.get(document) === controller) this.running.delete(document);
+  }
+
+  /** A finding goes when its lines are edited, and moves with them otherwise. */
+  private edited({ document, contentChanges }: vscode.TextDocumentChangeEvent): void {
+    if (contentChanges.length === 0) return;
+    this.running.get(document)?.abort();
+    let found = [...(this.diagnostics.get(document.uri) ?? [])];
+    if (found.length === 0) return;
+    for (const { range, text } of contentChanges) {
+      const added = text.split("\n").length - 1 - (range.end.line - range.start.line);
+      found = found.filter(({ range: at }) => at.end.line < range.start.line || at.start.line > range.end.line);
+      for (const diagnostic of found) {
+        const { start, end } = diagnostic.range;
+        if (start.line > range.end.line)
+          diagnostic.range = new vscode.Range(start.translate(added), end.translate(added));
+      }
+    }
+    this.diagnostics.set(document.uri, found);
+  }
+
+  private async summarize({ issues, skipped }: Analysis): Promise<void> {
+    for (const { file_path, reason } of skipped) this.log.write("info", `Skipped ${file_path}: ${reason}`);
+    if (issues.length > 0) await vscode.commands.executeCommand("workbench.actions.view.problems");
+    const found = issues.length === 1 ? "1 problem was found." : `${issues.length || "No"} problems were found.`;
+    const [first] = skipped;
+    if (!first) {
+      vscode.window.setStatusBarMessage(found, 10_000);
+      return;
+    }
+    const others = skipped.length > 1 ? ` and ${skipped.length - 1} more` : "";
+    const text = `${found} Not fully checked: ${basename(first.file_path)} (${first.reason})${others}.`;
+    if (await vscode.window.showWarningMessage(inert(text), "Show Log")) this.log.channel.show();
+  }
+}
+
+function diagnosticOf({ range, message, suggestion, severity, source }: Issue): vscode.Diagnostic {
+  const text = suggestion ? `${message}\n${suggestion}` : message;
+  return Object.assign(new vscode.Diagnostic(toRange(range), text, severities[severity]), {
+    source: diagnosticSource,
+    code: source,
+  });
+}
