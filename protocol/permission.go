@@ -20,6 +20,12 @@ type PermissionRequest struct {
 	SessionID string             `json:"sessionId"`
 	ToolCall  ToolCard           `json:"toolCall"`
 	Options   []PermissionOption `json:"options"`
+	Meta      Meta[QuestionMeta] `json:"_meta,omitzero"`
+}
+
+// QuestionMeta holds the daemon's extras to PermissionRequest.
+type QuestionMeta struct {
+	Editable bool `json:"editable,omitzero"` // the answer may carry PermissionMeta.EditedInput
 }
 
 // PermissionOption is one button of an approval dialog.

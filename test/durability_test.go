@@ -163,7 +163,7 @@ func TestFullDiskDestroysNothing(t *testing.T) {
 	home := harness.NewHome(t).UseBuiltin(model)
 	harness.Check(t, os.MkdirAll(home.StateDir, 0o700))
 	// The small disk exists in the daemon's own mount namespace, which the test reaches through /proc.
-	cmd := exec.Command("unshare", "--mount", "sh", "-c", `mount -t tmpfs -o size=4m small "$1" && exec "$2" serve`, "-", home.StateDir, harness.Binary())
+	cmd := exec.Command("unshare", "--mount", "sh", "-c", `mount -t tmpfs -o size=4m,mode=700 small "$1" && exec "$2" serve`, "-", home.StateDir, harness.Binary())
 	cmd.Env = home.Env
 	d := home.StartIn(cmd, func(pid int) string { return fmt.Sprintf("/proc/%d/root%s", pid, home.StateDir) })
 	filler := fmt.Sprintf("/proc/%d/root%s/filler", d.PID, home.StateDir)

@@ -12,7 +12,10 @@ import (
 	"hermes-acpd/protocol"
 )
 
-const terminalsKept = 1000
+const (
+	terminalsKept = 1000
+	ownMeta       = "_meta." + protocol.Namespace + "."
+)
 
 // question is an open permission request.
 type question struct {
@@ -105,6 +108,8 @@ func (s *Session) showLocked(q *question, v *view) {
 		q.shown--
 		left := errors.Is(err, errors.ErrUnsupported)
 		switch {
+		case err == nil && gjson.GetBytes(answer, ownMeta+"editedInput").IsObject() && !q.get(ownMeta+"editable").Bool():
+			q.refuse() // the agent would run the call as it was, which the user did not approve
 		case err == nil && q.offers(answer):
 			q.settle(answer)
 		case q.shown > 0 || q.foreign || left && !q.urgent:

@@ -32,7 +32,7 @@ func (s *Session) toolbox() (*tools.Box, error) {
 	if options.Mounts, err = a.Mounts(s.Root()); err != nil {
 		return nil, err
 	}
-	options.Profile, options.Extra = a.Profile, a.Tools
+	options.Session, options.Profile, options.Extra = s.ID, a.Profile, a.Tools
 	options.MCPServers = slices.Concat(a.MCPServers, s.mcpServers)
 	options.Grants = s.m.Journal.Grants(s.m.User, s.Root())
 	s.box = tools.New(options)
@@ -54,7 +54,9 @@ func (t *Turn) Cwd() string { return t.cwd }
 
 // Permit implements tools.Turn.
 func (t *Turn) Permit(ctx context.Context, card protocol.ToolCard, options []protocol.PermissionOption) (result protocol.PermissionResult, err error) {
-	params, err := protocol.Marshal(protocol.PermissionRequest{ToolCall: card, Options: options})
+	request := protocol.PermissionRequest{ToolCall: card, Options: options}
+	request.Meta.Own.Editable = true
+	params, err := protocol.Marshal(request)
 	if err != nil {
 		return result, err
 	}

@@ -3,9 +3,7 @@ package session
 import (
 	"cmp"
 	"context"
-	"errors"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -76,36 +74,16 @@ func (w *Window) serves(method string, params protocol.Raw) bool {
 	return strings.HasPrefix(method, "_") // an extension, which any client may refuse
 }
 
-// Some ACP clients read as fast as they can and drop the link once 1,024 notifications wait for
-// their handler. They handle a request only after those, so one paces a burst exactly.
-const (
-	burst       = 768
-	assumedRate = 500 // updates that any client handles in a second
-	syncTimeout = 2 * time.Second
-)
-
-type pace struct {
-	backlog  float64 // updates that the client may not have handled yet
-	lastSent time.Time
-	answers  bool // it has answered a sync
-	deaf     bool // it never does
-}
-
 // send delivers notifications, no faster than the client handles them.
 func (w *Window) send(ctx context.Context, frames [][]byte) error {
 	if err := lock(ctx, w.sending); err != nil {
 		return err
 	}
 	defer func() { <-w.sending }()
-	for p := &w.pace; len(frames) > 0; {
+	for len(frames) > 0 {
 		n := len(frames)
-		if w.acp && !p.deaf && w.peer.Reach() == rpc.Calls {
-			p.backlog = max(0, p.backlog-time.Since(p.lastSent).Seconds()*assumedRate)
-			if p.backlog+float64(min(n, burst/2)) > burst {
-				w.sync(ctx)
-			}
-			n = min(n, max(1, burst-int(p.backlog)))
-			p.backlog, p.lastSent = p.backlog+float64(n), time.Now()
+		if w.acp && w.peer.Reach() == rpc.Calls {
+			n = w.pace.admit(ctx, w.peer, n)
 		}
 		if err := w.peer.Send(ctx, frames[:n]...); err != nil {
 			return err
@@ -113,16 +91,6 @@ func (w *Window) send(ctx context.Context, frames [][]byte) error {
 		frames = frames[n:]
 	}
 	return nil
-}
-
-func (w *Window) sync(ctx context.Context) {
-	if !w.pace.answers {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, syncTimeout)
-		defer cancel()
-	}
-	err := w.peer.Call(ctx, protocol.MethodSync, struct{}{}, nil)
-	w.pace = pace{answers: ctx.Err() == nil, deaf: errors.Is(err, context.DeadlineExceeded)}
 }
 
 func (w *Window) gone() bool { return closed(w.peer.Done()) }
