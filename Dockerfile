@@ -11,6 +11,7 @@ RUN go mod download
 COPY . .
 RUN go build -ldflags='-s -w' -o /out/hermes-acpd ./cmd/hermes-acpd
 
+# A stage cannot extend two bases, so both images end with the same lines.
 FROM ${PYTHON_IMAGE} AS hermes
 RUN apt-get update \
     && apt-get install -y --no-install-recommends git \

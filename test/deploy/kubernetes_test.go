@@ -5,6 +5,7 @@ package deploy
 import (
 	"crypto/rand"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -65,15 +66,38 @@ func TestManifests(t *testing.T) {
 					t.Errorf("the %s gets %s", probe, body)
 				}
 			}
-			settings := harness.Workspace(t, "config.yaml", objects.Get(`#(kind=="ConfigMap").data.config\.yaml`).Str,
-				".env", map[string]string{"team": "ACP_SERVER_DATABASE_URL=postgres://database/acpd\nACP_SERVER_TOKEN=" + rand.Text()}[overlay])
-			config, err := configs.Load(configs.Flags{Config: settings + "/config.yaml"})
+			config, err := loadSettings(t, objects, "ACP_SERVER_DATABASE_URL=postgres://database/acpd")
 			harness.Check(t, err)
 			seconds := func(path string) time.Duration { return time.Duration(pod.Get(path).Int()) * time.Second }
 			pause, grace := seconds("containers.0.lifecycle.preStop.sleep.seconds"), seconds("terminationGracePeriodSeconds")
 			if pause == 0 || grace < pause+config.Server.DrainTimeout+10*time.Second {
 				t.Errorf("a pause of %s and a drain of %s in a grace period of %s", pause, config.Server.DrainTimeout, grace)
 			}
+			if overlay == "team" {
+				checkReplicas(t, objects, pod, config)
+			}
 		})
+	}
+}
+
+// loadSettings reads the ConfigMap as the daemon does, beside the secret's .env.
+func loadSettings(t *testing.T, objects gjson.Result, secret string) (configs.Config, error) {
+	folder := harness.Workspace(t, "config.yaml", objects.Get(`#(kind=="ConfigMap").data.config\.yaml`).Str, ".env", secret)
+	return configs.Load(configs.Flags{Config: folder + "/config.yaml"})
+}
+
+// checkReplicas checks that replicas share what must last, and nothing else.
+func checkReplicas(t *testing.T, objects, pod gjson.Result, config configs.Config) {
+	if _, err := loadSettings(t, objects, ""); err == nil {
+		t.Error("a replica would start without the database")
+	}
+	for path, want := range map[string]string{
+		"/workspaces": "ReadWriteMany", "/home/acpd/.hermes": "ReadWriteMany", filepath.Dir(config.Team.Dir): "ReadWriteMany", "/home/acpd": "",
+	} {
+		volume := pod.Get(`volumes.#(name=="` + pod.Get(`containers.0.volumeMounts.#(mountPath=="`+path+`").name`).Str + `")`)
+		claim := objects.Get(`#(metadata.name=="` + volume.Get("persistentVolumeClaim.claimName").Str + `")`)
+		if !volume.Exists() || claim.Get("spec.accessModes.0").Str != want {
+			t.Errorf("%s is on the volume %s, with the claim %s", path, volume.Raw, claim.Raw)
+		}
 	}
 }

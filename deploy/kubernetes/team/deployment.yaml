@@ -19,6 +19,7 @@ spec:
         - name: hermes-acpd
           volumeMounts:
             - {name: hermes, mountPath: /home/acpd/.hermes}
+            - {name: shared, mountPath: /shared}
       volumes:
         # Each replica has a state folder of its own, which holds nothing that has to last.
         - name: home
@@ -26,3 +27,5 @@ spec:
           emptyDir: {}
         - name: hermes
           persistentVolumeClaim: {claimName: hermes-acpd-home}
+        - name: shared
+          persistentVolumeClaim: {claimName: hermes-acpd-shared}

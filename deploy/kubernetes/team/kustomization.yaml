@@ -8,6 +8,7 @@ labels:
 resources:
   - ../base
   - scaling.yaml
+  - shared-volume.yaml
   - network-policy.yaml
 patches:
   - path: deployment.yaml
