@@ -89,7 +89,7 @@ type Team struct {
 	Dir            string   `yaml:"dir"`      // their homes, their Hermes' memory and the audit log; by default in the state folder
 	Readable       []string `yaml:"readable"` // what their commands may read besides the system's programs
 	CallsPerMinute int      `yaml:"callsPerMinute"`
-	Turns          int      `yaml:"turns"` // running or queued
+	Turns          int      `yaml:"turns"` // running at once
 	Connections    int      `yaml:"connections"`
 }
 

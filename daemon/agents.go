@@ -35,14 +35,16 @@ type roster struct {
 	models  *models
 	log     *zap.Logger
 	defined []Agent // in Go
+	member  *member // nil for the owner
 
 	list     []*session.Agent
+	withheld []string            // from the member: agents that run tools of their own, or that all users would share
 	fallback protocol.AgentFlags // the default agent; no name if there is none
 	reason   string              // why it is the default
 }
 
-func newRoster(config *configs.Config, options Options, models *models, log *zap.Logger) (*roster, error) {
-	r := &roster{config: config, models: models, log: log, defined: options.Agents}
+func newRoster(config *configs.Config, options Options, models *models, m *member, log *zap.Logger) (*roster, error) {
+	r := &roster{config: config, models: models, log: log, defined: options.Agents, member: m}
 	for _, a := range options.Agents {
 		r.addDefined(a)
 	}
@@ -102,20 +104,28 @@ func (r *roster) addHermes(h configs.Hermes) {
 	a := configs.Agent{Name: configs.HermesName, Description: "Hermes Agent", Command: cmp.Or(h.Command, "hermes"), Args: h.Args, Profile: h.Profile}
 	log := r.log.With(zap.String("agent", a.Name))
 	switch {
+	case h.BaseURL != "" && r.member != nil:
+		r.withheld = append(r.withheld, a.Name)
 	case h.BaseURL != "":
 		r.list = append(r.list, r.wrap(a, hermes.NewRemote(h.BaseURL, h.APIKey, log)))
 	case len(h.Args) > 0 && h.Args[len(h.Args)-1] == "acp":
 		r.addConfigured(a)
 	default:
-		r.list = append(r.list, r.wrap(a, hermes.NewManaged(hermes.Options{
-			Command: a.Command, Args: a.Args, Env: r.config.Env, StateDir: r.config.StateDir, Tools: tools.Specs(), Log: log,
-		})))
+		options := hermes.Options{Command: a.Command, Args: a.Args, Env: r.config.Env, StateDir: r.config.StateDir, Tools: tools.Specs(), Log: log}
+		if r.member != nil {
+			options.Guest = r.member.folder(hermesFolder)
+		}
+		r.list = append(r.list, r.wrap(a, hermes.NewManaged(options)))
 	}
 }
 
 func (r *roster) addConfigured(a configs.Agent) {
 	if a.Command == "" {
 		r.list = append(r.list, r.builtin(a))
+		return
+	}
+	if r.member != nil {
+		r.withheld = append(r.withheld, a.Name)
 		return
 	}
 	runtime := acp.New(acp.Options{Agent: a, Version: Version, Trace: r.config.Log.Level == "trace", MessageBytes: r.config.Limits.MessageBytes, Log: r.log.With(zap.String("agent", a.Name))})
@@ -199,6 +209,9 @@ func (r *roster) Resolve(flags protocol.AgentFlags) (*session.Agent, error) {
 	if !described(flags) && (flags.Name == "" || flags.Name == r.fallback.Name) && flags.Base == "" {
 		flags = r.fallback
 	}
+	if err := r.permit(flags); err != nil {
+		return nil, err
+	}
 	var a session.Agent
 	switch base := r.find(cmp.Or(flags.Base, flags.Name)); {
 	case base != nil:
@@ -223,6 +236,17 @@ func (r *roster) Resolve(flags protocol.AgentFlags) (*session.Agent, error) {
 	return &a, nil
 }
 
+// permit refuses what a team's user may not describe or pick.
+func (r *roster) permit(flags protocol.AgentFlags) error {
+	if r.member == nil {
+		return nil
+	}
+	if name := cmp.Or(flags.Base, flags.Name); slices.Contains(r.withheld, name) {
+		return protocol.KindInvalidParams.Errorf("agent: %s runs its own tools outside the sandbox, so a team's users cannot have it: pick one of %q", name, r.names())
+	}
+	return cmp.Or(r.models.check(flags.Model), checkFlags(flags))
+}
+
 // withModel is a configured agent whose new sessions start on another model.
 func (r *roster) withModel(base *session.Agent, model string) *session.Agent {
 	a := *base
@@ -240,6 +264,15 @@ func (r *roster) names() (names []string) {
 		names = append(names, a.Flags.Name)
 	}
 	return names
+}
+
+// commands lists the programs that the agents are.
+func (r *roster) commands() []string {
+	commands := []string{cmp.Or(cmp.Or(r.config.Hermes, &configs.Hermes{}).Command, "hermes")}
+	for _, a := range r.config.Agents {
+		commands = append(commands, a.Command)
+	}
+	return present(commands...)
 }
 
 // Choices implements session.Agents.

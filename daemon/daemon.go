@@ -4,29 +4,24 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
-	"hermes-acpd/agent"
 	"hermes-acpd/configs"
-	"hermes-acpd/handlers"
-	"hermes-acpd/internal/actions"
+	"hermes-acpd/internal/console"
 	"hermes-acpd/internal/journal"
 	"hermes-acpd/internal/logs"
 	"hermes-acpd/internal/metrics"
-	"hermes-acpd/internal/session"
 	"hermes-acpd/internal/state"
-	"hermes-acpd/internal/tools"
-	"hermes-acpd/internal/workspace"
 	"hermes-acpd/protocol"
 	"hermes-acpd/transport"
 )
@@ -36,6 +31,7 @@ var ErrRunning = state.ErrLocked
 
 // Daemon is one server. Several can run in one process, each with its own state folder.
 type Daemon struct {
+	options  Options
 	config   *configs.Config
 	server   protocol.Implementation
 	onDemand bool
@@ -47,12 +43,9 @@ type Daemon struct {
 
 	lock      *state.Lock
 	journal   *journal.Journal
-	models    *models
-	agents    *roster
 	metrics   *metrics.Metrics
-	sessions  *session.Manager
-	actions   *actions.Service
-	table     *handlers.Table
+	*parts    // the owner's
+	team      *team
 	transport *transport.Server
 
 	stopping, retiring context.Context
@@ -81,7 +74,7 @@ func New(ctx context.Context, options Options) (*Daemon, error) {
 		config.Env = os.Environ()
 	}
 	d := &Daemon{
-		config: &config, onDemand: options.OnDemand, systemd: options.Systemd, started: time.Now(), metrics: metrics.New(),
+		options: options, config: &config, onDemand: options.OnDemand, systemd: options.Systemd, started: time.Now(), metrics: metrics.New(),
 		server: protocol.Implementation{Name: cmp.Or(options.Name, "hermes-acpd"), Version: cmp.Or(options.Version, Version)},
 	}
 	d.stopping, d.stop = context.WithCancel(context.Background())
@@ -98,7 +91,7 @@ func New(ctx context.Context, options Options) (*Daemon, error) {
 	if d.journal, err = openJournal(ctx, &config, dir); err != nil {
 		return nil, errors.Join(err, d.lock.Release())
 	}
-	if err := d.wire(options, dir); err != nil {
+	if err := d.wire(dir); err != nil {
 		return nil, errors.Join(err, d.journal.Close(), d.logFile.Close(), d.lock.Release())
 	}
 	d.tasks.Go(func() {
@@ -128,7 +121,7 @@ func (d *Daemon) claim(private bool) (*state.Dir, error) {
 	}
 }
 
-func (d *Daemon) wire(options Options, dir *state.Dir) (err error) {
+func (d *Daemon) wire(dir *state.Dir) (err error) {
 	config := d.config
 	token := config.Token
 	if token == "" {
@@ -136,62 +129,22 @@ func (d *Daemon) wire(options Options, dir *state.Dir) (err error) {
 			return err
 		}
 	}
-	workspaces := workspace.NewRegistry(workspace.Options{FileBytes: config.Limits.FileBytes, Log: d.log})
-	if config.Workspace != "" {
-		if _, err := workspaces.Open(config.Workspace); err != nil {
-			return fmt.Errorf("the default workspace: %w", err)
+	var secure *tls.Config
+	if files := config.Server.TLS; files.Cert != "" {
+		if secure, err = transport.LoadTLS(files.Cert, files.Key, d.log); err != nil {
+			return err
 		}
 	}
-	d.models = newModels(config, options, d.log)
-	if d.agents, err = newRoster(config, options, d.models, d.log); err != nil {
+	d.team = newTeam(d)
+	if d.parts, err = d.assemble(config, d.options, newModels(config, d.options, d.log), nil); err != nil {
 		return err
 	}
-	d.actions, err = actions.New(actions.Options{
-		Workspaces: workspaces, Workspace: config.Workspace, Config: config.Actions, Model: d.actionModel,
-		FileBytes: config.Limits.FileBytes, OnCache: d.metrics.Cache, Log: d.log,
-	})
-	if err != nil {
-		return err
-	}
-
-	private := []string{options.Config.StateDir}
-	if config.ConfigDir != "" {
-		private = append(private, config.ConfigDir)
-	}
-	d.sessions = session.NewManager(session.Options{
-		Journal: d.journal, Replica: replica(config), Workspaces: workspaces, Agents: d.agents, Env: d.models.plainEnv, Withheld: fromEnvFile(config), OnUsage: d.countTokens, Log: d.log,
-		Toolbox: tools.Options{Sandbox: config.Sandbox, Private: private, Settings: config.Sources, FileBytes: config.Limits.FileBytes, Around: aroundTools(options.Middleware), Log: d.log},
-	})
-	extra := map[string]handlers.Action{}
-	for _, action := range options.Actions {
-		extra[action.Name] = action.Run
-	}
-	d.table = handlers.New(handlers.Options{
-		Server: d.server, Daemon: control{d}, Sessions: d.sessions, Actions: d.actions, Extra: extra, Journal: d.journal,
-		Workspace: config.Workspace, EmptyRoot: d.models.emptyRoot, Metrics: d.metrics, Log: d.log,
-	})
 	d.transport = transport.New(transport.Options{
-		Service: d.table.Service, Open: d.openRoutes(), Token: token, Log: d.log, Trace: config.Log.Level == "trace",
+		Service: d.table.Service, Open: d.openRoutes(), Console: console.Handler(), Token: token, Team: d.team, TLS: secure, Log: d.log, Trace: config.Log.Level == "trace",
 		AllowedOrigins: config.Server.AllowedOrigins, AllowedHosts: config.Server.AllowedHosts, TrustedPeers: config.Server.TrustedPeers,
 		MessageBytes: config.Limits.MessageBytes, CallsInFlight: config.Limits.CallsInFlight, Connections: config.Limits.Connections,
 	})
 	return nil
-}
-
-// fromEnvFile lists the variables that only the daemon's .env sets.
-func fromEnvFile(config *configs.Config) []string {
-	if len(config.Sources) == 0 {
-		return nil
-	}
-	own := os.Environ()
-	return slices.DeleteFunc(slices.Clone(config.Env), func(variable string) bool { return slices.Contains(own, variable) })
-}
-
-func (d *Daemon) countTokens(agentName string, usage agent.Usage) {
-	if d.agents.find(agentName) == nil {
-		agentName = "other" // a name that a window made up
-	}
-	d.metrics.Tokens(agentName, usage)
 }
 
 const closeTimeout = 5 * time.Second
@@ -202,21 +155,15 @@ func (d *Daemon) Close(ctx context.Context) (err error) {
 	d.closing.Do(func() {
 		d.stop()
 		d.table.Refuse()
+		d.team.settle()
 		drain, cancel := context.WithTimeout(ctx, d.config.Server.DrainTimeout)
 		defer cancel()
-		d.sessions.Drain(drain)
-		d.table.Settle(drain)
-
-		// The replies of interrupted turns still have to get out.
-		flush, cancel := context.WithTimeout(context.Background(), 250*time.Millisecond)
-		defer cancel()
-		d.table.Settle(flush)
+		err = d.closeParts(drain)
+		d.team.end()
 
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
-		d.sessions.Close()
-		d.actions.Close()
-		err = errors.Join(d.agents.close(ctx), d.models.catalog.Close(ctx))
+		err = errors.Join(err, d.models.catalog.Close(ctx))
 		if cutOff := d.transport.Shutdown(ctx); cutOff != nil {
 			d.log.Warn("Some connections were cut off", zap.Error(cutOff))
 		}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
 	"hermes-acpd/agent"
 	"hermes-acpd/internal/metrics"
+	"hermes-acpd/internal/session"
 	"hermes-acpd/internal/state"
 	"hermes-acpd/protocol"
 )
@@ -24,7 +26,7 @@ func (d *Daemon) openRoutes() http.Handler {
 		writeJSON(w, http.StatusOK, map[string]string{"status": "ok"})
 	})
 	mux.HandleFunc("GET /health", func(w http.ResponseWriter, r *http.Request) {
-		health, status := d.health(r.Context()), http.StatusOK
+		health, status := d.health(r.Context(), d.parts), http.StatusOK
 		for i := range health.Agents {
 			health.Agents[i].Detail = ""
 		}
@@ -43,22 +45,22 @@ func writeJSON(w http.ResponseWriter, status int, body any) {
 	_, _ = w.Write(append(protocol.MustMarshal(body), '\n'))
 }
 
-func (d *Daemon) agentHealth(ctx context.Context) []agent.Health {
+func (p *parts) agentHealth(ctx context.Context) []agent.Health {
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
-	healths := make([]agent.Health, len(d.agents.list))
-	d.agents.each(func(i int, runtime agent.Runtime) { healths[i] = runtime.Health(ctx) })
+	healths := make([]agent.Health, len(p.agents.list))
+	p.agents.each(func(i int, runtime agent.Runtime) { healths[i] = runtime.Health(ctx) })
 	return healths
 }
 
-func (d *Daemon) health(ctx context.Context) protocol.Health {
+func (d *Daemon) health(ctx context.Context, p *parts) protocol.Health {
 	health := protocol.Health{Status: "ok", Version: d.server.Version}
-	for i, h := range d.agentHealth(ctx) {
-		a := protocol.AgentHealth{Name: d.agents.list[i].Flags.Name, State: string(h.State)}
+	for i, h := range p.agentHealth(ctx) {
+		a := protocol.AgentHealth{Name: p.agents.list[i].Flags.Name, State: string(h.State)}
 		if h.Err != nil {
 			a.Detail = h.Err.Error()
 		}
-		if a.Name == d.agents.fallback.Name && (h.State == agent.Starting || h.State == agent.Down) {
+		if a.Name == p.agents.fallback.Name && (h.State == agent.Starting || h.State == agent.Down) {
 			health.Status = a.State
 		}
 		health.Agents = append(health.Agents, a)
@@ -72,35 +74,56 @@ func (d *Daemon) health(ctx context.Context) protocol.Health {
 	return health
 }
 
+// snapshot gives each agent the owner's state, and everyone's processes.
 func (d *Daemon) snapshot() metrics.Snapshot {
-	load := d.sessions.Load()
+	load := d.load()
 	now := metrics.Snapshot{
-		Connections: d.transport.Connections(), Workspaces: len(d.sessions.Workspaces.Roots()),
-		Sessions: load.Sessions, Turns: load.Turns, Queued: load.Queued, Agents: map[string]agent.Health{},
+		Connections: d.transport.Connections(), Sessions: load.Sessions, Turns: load.Turns, Queued: load.Queued, Agents: map[string]agent.Health{},
 	}
-	for i, health := range d.agentHealth(context.Background()) {
-		now.Agents[d.agents.list[i].Flags.Name] = health
+	for _, p := range d.everyone() {
+		now.Workspaces += len(p.sessions.Workspaces.Roots())
+		for i, health := range p.agentHealth(context.Background()) {
+			name := p.agents.list[i].Flags.Name
+			if owners, known := now.Agents[name]; known {
+				pids := slices.Concat(owners.PIDs, health.PIDs)
+				slices.Sort(pids)
+				owners.PIDs = slices.Compact(pids) // a local model serves everyone
+				health = owners
+			}
+			now.Agents[name] = health
+		}
 	}
 	return now
 }
 
-// control is the daemon as its own methods see it.
-type control struct{ *Daemon }
+// control is the daemon as one person's methods see it.
+type control struct {
+	*parts
+	d      *Daemon
+	member *member // nil for the owner
+}
 
 func (c control) Status(ctx context.Context) protocol.Status {
-	load := c.sessions.Load()
-	return protocol.Status{
-		Health: c.health(ctx), PID: os.Getpid(), URL: c.URL(), Built: state.Built(), OnDemand: c.onDemand,
-		UptimeSeconds: int64(time.Since(c.started).Seconds()), DefaultAgent: c.agents.fallback.Name,
-		Connections: c.transport.Connections(), Sessions: load.Sessions, Turns: load.Turns + load.Queued,
-		Workspaces: c.sessions.Workspaces.Roots(),
+	d := c.d
+	status := protocol.Status{
+		Health: d.health(ctx, c.parts), Built: state.Built(), UptimeSeconds: int64(time.Since(d.started).Seconds()),
+		DefaultAgent: c.agents.fallback.Name, Workspaces: c.sessions.Workspaces.Roots(),
 	}
+	var load session.Load
+	if c.member == nil {
+		load, status.Connections = d.load(), d.transport.Connections()
+		status.PID, status.URL, status.OnDemand = os.Getpid(), d.URL(), d.onDemand
+	} else {
+		load, status.Connections = c.sessions.Load(), d.transport.ConnectionsOf(&c.member.caller)
+	}
+	status.Sessions, status.Turns = load.Sessions, load.Turns+load.Queued
+	return status
 }
 
 func (c control) Stop(whenIdle bool) {
 	if whenIdle {
-		c.retire()
+		c.d.retire()
 	} else {
-		c.stop()
+		c.d.stop()
 	}
 }

@@ -25,6 +25,7 @@ type models struct {
 	env        []string // the daemon's own
 	plainEnv   []string // what a caller that brings no environment gets
 	emptyRoot  string
+	offered    []string // to a team's user; nil for the owner, who may name any
 }
 
 func newModels(config *configs.Config, options Options, log *zap.Logger) *models {
@@ -60,8 +61,19 @@ func loginEnv(env []string) []string {
 	return kept
 }
 
+// check keeps a team's user from picking what the server's keys pay for, or what it downloads and runs.
+func (m *models) check(spec string) error {
+	if m.offered == nil || slices.Contains(m.offered, spec) {
+		return nil
+	}
+	return protocol.KindInvalidParams.Errorf("model: a team's server offers only the models in its settings, and not %.80q: name none, or one of %q", spec, m.offered[1:])
+}
+
 // get returns the model that a spec names, with the keys of a window's environment.
 func (m *models) get(spec string, env []string) (agent.Model, error) {
+	if err := m.check(spec); err != nil {
+		return nil, err
+	}
 	if defined, ok := m.defined[spec]; ok {
 		return m.wrap(defined), nil
 	}
@@ -136,12 +148,12 @@ func aroundTools(middleware []Middleware) func(context.Context, agent.ToolCall, 
 }
 
 // actionModel returns the model of an action: the one that spec names, or else that of the caller's agent.
-func (d *Daemon) actionModel(ctx context.Context, spec string) (agent.Model, error) {
+func (p *parts) actionModel(ctx context.Context, spec string) (agent.Model, error) {
 	window := handlers.Window(ctx)
 	if spec != "" {
-		return d.models.get(spec, window.Env)
+		return p.models.get(spec, window.Env)
 	}
-	a, err := d.agents.Resolve(window.Agent)
+	a, err := p.agents.Resolve(window.Agent)
 	if err != nil {
 		return nil, err
 	}

@@ -85,6 +85,9 @@ func (d *Daemon) Run(ctx context.Context) error {
 	if address.IP.IsUnspecified() {
 		url = fmt.Sprint("http://127.0.0.1:", address.Port)
 	}
+	if d.config.Server.TLS.Cert != "" && !address.IP.IsUnspecified() && !address.IP.IsLoopback() {
+		url = "https://" + address.String()
+	}
 	d.url.Store(&url)
 
 	failed := make(chan error, len(sockets)+1)
@@ -137,6 +140,9 @@ func (d *Daemon) announce() {
 	if d.config.Sandbox.Enabled && !process.CanSandbox() {
 		d.log.Warn("Approved commands run without a sandbox, which needs Linux 5.19 or later with Landlock")
 	}
+	if d.config.Server.TLS.Cert != "" {
+		d.log.Info("The port serves TLS, which callers from other machines must use")
+	}
 	if name := d.agents.fallback.Name; name != "" {
 		d.log.Info("The default agent is " + name + ", because " + d.agents.reason)
 	} else {
@@ -158,11 +164,13 @@ func (d *Daemon) stopWhenRetired() {
 	case <-d.retiring.Done():
 	case <-d.stopping.Done():
 	}
-	select {
-	case <-d.sessions.Idle():
-		d.stop()
-	case <-d.stopping.Done():
+	for _, p := range d.everyone() {
+		select {
+		case <-p.sessions.Idle():
+		case <-d.stopping.Done():
+		}
 	}
+	d.stop()
 }
 
 func (d *Daemon) stopWhenForgotten() {
@@ -173,7 +181,7 @@ func (d *Daemon) stopWhenForgotten() {
 			return
 		}
 		switch {
-		case d.transport.Connections() > 0 || d.sessions.Load().Turns > 0:
+		case d.transport.Connections() > 0 || d.load().Turns > 0:
 			lastBusy = time.Now()
 		case time.Since(lastBusy) > idleLimit && time.Since(d.table.LastCall()) > idleLimit:
 			d.stop()

@@ -37,7 +37,7 @@ func (c *connection) chat(ctx context.Context, req protocol.ChatRequest) (protoc
 	if prompt.Mode, err = chatMode(ctx, s, req); err != nil {
 		return none, err
 	}
-	turn, err := s.Submit(w, prompt)
+	turn, err := c.submit(s, w, prompt)
 	if err != nil {
 		return none, err
 	}

@@ -14,6 +14,9 @@ import (
 type object = map[string]any
 
 func (c *connection) initialize(_ *rpc.Call, req protocol.InitializeRequest) (rpc.Work, error) {
+	if req.Meta.Own.Env != nil && !c.isOwner() {
+		return nil, protocol.KindInvalidParams.Errorf("env: a team's server chooses the environment of its users' agents itself: leave it out")
+	}
 	window := session.NewWindow(c.peer, req)
 	c.window.Store(window)
 	return func(context.Context) (any, error) {
@@ -36,7 +39,7 @@ func (c *connection) initialize(_ *rpc.Call, req protocol.InitializeRequest) (rp
 			"agentCapabilities": object{
 				"loadSession":         true,
 				"promptCapabilities":  object{"image": true, "embeddedContext": true},
-				"mcpCapabilities":     object{"http": true, "sse": true},
+				"mcpCapabilities":     object{"http": c.isOwner(), "sse": c.isOwner()},
 				"sessionCapabilities": object{"list": empty{}, "resume": empty{}, "close": empty{}, "delete": empty{}, "title": empty{}},
 			},
 			"_meta": object{protocol.Namespace: object{"capabilities": capabilities}},

@@ -2,9 +2,12 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"go.uber.org/zap"
 
+	"hermes-acpd/configs"
 	"hermes-acpd/internal/actions"
 	"hermes-acpd/internal/journal"
 	"hermes-acpd/internal/metrics"
@@ -35,6 +39,8 @@ type Action func(ctx context.Context, params protocol.Raw) (any, error)
 type Options struct {
 	Server    protocol.Implementation
 	Daemon    Daemon
+	Tokens    Tokens
+	Team      configs.Team // its limits hold unless the sessions are the owner's
 	Sessions  *session.Manager
 	Actions   *actions.Service
 	Extra     map[string]Action
@@ -45,15 +51,16 @@ type Options struct {
 	Log       *zap.Logger
 }
 
-// Table serves connections.
+// Table serves one person's connections.
 type Table struct {
 	Options
 	methods map[string]method
+	quota   *quota
 
 	mu       sync.Mutex
 	inFlight int
 	lastCall time.Time
-	drained  chan struct{} // made by Refuse, and signalled when no call is left
+	drained  chan struct{} // made by Refuse, and closed and made anew when no call is left
 }
 
 // method does the part of a call that must keep wire order, and returns the rest.
@@ -66,9 +73,9 @@ type connection struct {
 	window atomic.Pointer[session.Window]
 }
 
-// New makes the table.
-func New(options Options) *Table {
-	t := &Table{Options: options, lastCall: time.Now(), methods: map[string]method{
+// register adds the methods that every daemon has.
+func (t *Table) register() {
+	t.methods = map[string]method{
 		"initialize":   ordered((*connection).initialize),
 		"authenticate": func(*connection, *rpc.Call) (rpc.Work, error) { return reply(empty{}), nil },
 		"ping":         func(*connection, *rpc.Call) (rpc.Work, error) { return reply(empty{}), nil },
@@ -92,11 +99,29 @@ func New(options Options) *Table {
 
 		protocol.MethodSessionInfo: plain((*connection).sessionInfo),
 		protocol.MethodStatus:      plain((*connection).status),
-		protocol.MethodStop:        ordered((*connection).stop),
+		protocol.MethodStop:        ownerOnly(ordered((*connection).stop)),
 		protocol.MethodProbe:       plain((*connection).probe),
 		protocol.MethodApprovals:   plain((*connection).approvals),
 		protocol.MethodRevoke:      plain((*connection).revoke),
-	}}
+
+		protocol.MethodCreateToken: ownerOnly(plain((*connection).createToken)),
+		protocol.MethodTokens:      ownerOnly(plain((*connection).listTokens)),
+		protocol.MethodRevokeToken: ownerOnly(plain((*connection).revokeToken)),
+	}
+	t.addConsole()
+}
+
+// Names lists those methods, in order.
+func Names() []string {
+	var t Table
+	t.register()
+	return slices.Sorted(maps.Keys(t.methods))
+}
+
+// New makes the table.
+func New(options Options) *Table {
+	t := &Table{Options: options, lastCall: time.Now(), quota: newQuota(options.Team)}
+	t.register()
 	for _, name := range options.Actions.CustomNames("") {
 		t.methods[name] = (*connection).custom
 	}
@@ -161,7 +186,7 @@ func (c *connection) dispatch(call *rpc.Call) rpc.Work {
 		begin, label = (*connection).custom, "other"
 	}
 	var work rpc.Work
-	err := c.enter(call.Method, started)
+	err := cmp.Or(c.enter(call.Method, started), c.charge(call.Method, started))
 	if err == nil {
 		work, err = begin(c, call)
 	}
@@ -197,10 +222,8 @@ func (t *Table) exit() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.inFlight--; t.inFlight == 0 && t.drained != nil {
-		select {
-		case t.drained <- struct{}{}:
-		default:
-		}
+		close(t.drained)
+		t.drained = make(chan struct{})
 	}
 }
 
@@ -208,7 +231,9 @@ func (t *Table) exit() {
 func (t *Table) Refuse() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.drained = make(chan struct{}, 1)
+	if t.drained == nil {
+		t.drained = make(chan struct{})
+	}
 }
 
 // Settle waits, after Refuse, until no call is in flight or ctx ends.
