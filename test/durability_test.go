@@ -190,7 +190,7 @@ func TestFullDiskDestroysNothing(t *testing.T) {
 	wantSame(t, "a turn once there is room", s.Prompt("after"), "PONG")
 	loaded := d.TCP().Load(s)
 	wantSame(t, "the prompts", loaded.Text(protocol.UserChunk), "beforethe disk fills in this turnafter")
-	wantText(t, "the answers", loaded.Text(protocol.AgentChunk), "PONG"+strings.Repeat("x", 100_000))
+	wantSame(t, "the stored answers, beside those that were shown", loaded.Text(protocol.AgentChunk), s.Text(protocol.AgentChunk))
 }
 
 func TestDamagedJournalIsLeftAlone(t *testing.T) {
