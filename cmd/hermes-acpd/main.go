@@ -50,7 +50,7 @@ func rootCommand() *cobra.Command {
 	flags.StringVar(&app.flags.EnvFile, "env-file", "", "a file of environment variables (default: .env beside the settings file)")
 	flags.StringVar(&app.flags.StateDir, "state-dir", "", "where sessions and logs are kept")
 	root.AddCommand(serve, acpCommand(app), askCommand(app), analyzeCommand(app), doctorCommand(app), statusCommand(app), logsCommand(app),
-		stopCommand(app), sessionsCommand(app), approvalsCommand(app), tokenCommand(app), versionCommand(app))
+		stopCommand(app), openCommand(app), sessionsCommand(app), approvalsCommand(app), tokenCommand(app), versionCommand(app))
 	root.AddCommand(lspCommand(app), setupCommand(app))
 	return root
 }
