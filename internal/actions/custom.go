@@ -24,11 +24,12 @@ type custom struct {
 	configs.Action
 	name          string
 	template      *template.Template
+	usesFile      bool
 	input, output *jsonschema.Resolved // nil accepts anything
 }
 
 func compile(name string, action configs.Action) (c *custom, err error) {
-	c = &custom{Action: action, name: name}
+	c = &custom{Action: action, name: name, usesFile: usesFile(action.Prompt)}
 	if c.template, err = newTemplate(action.Prompt); err != nil {
 		return nil, err
 	}

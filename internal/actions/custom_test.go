@@ -24,7 +24,7 @@ func (f *fixture) custom(t *testing.T, method, params string) (string, error) {
 
 func TestPromptAction(t *testing.T) {
 	f := newFixture(t, map[string]configs.Action{
-		"db/migration": {Prompt: "Migrate {{.table}}{{with .note}} ({{.}}){{end}}", Input: requiring("table"), Output: requiring("sql")},
+		"db/migration": {Prompt: "Migrate {{.table}}{{with .note}} ({{.content_type}} {{.body.content}}){{end}}", Input: requiring("table"), Output: requiring("sql")},
 		"explain":      {Prompt: "{{.language_id}}: {{.selection}} {{.options}} {{.rows}}"},
 	}, "a.py", "one\r\n😀two\r\n").say(`{"wrong": 1}`, "```json\n{\n\"sql\": \"ALTER\"}\n```")
 

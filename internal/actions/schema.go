@@ -2,11 +2,15 @@ package actions
 
 import (
 	"bytes"
+	"errors"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"hermes-acpd/internal/text"
 	"hermes-acpd/protocol"
 )
+
+const faultBytes = 150
 
 // resolveSchema returns nil for no schema. It fetches nothing that a schema refers to.
 func resolveSchema(source map[string]any) (*jsonschema.Resolved, error) {
@@ -36,5 +40,10 @@ func validate(schema *jsonschema.Resolved, data protocol.Raw) error {
 	if err := protocol.Unmarshal(data, &value); err != nil || schema == nil {
 		return err
 	}
-	return schema.Validate(value)
+	err := schema.Validate(value)
+	if err == nil || len(err.Error()) <= 2*faultBytes {
+		return err
+	}
+	// It quotes the value, which may be a whole file, between where the fault is and what it is.
+	return errors.New(text.Head(err.Error(), faultBytes) + " … " + text.Tail(err.Error(), faultBytes))
 }

@@ -2,6 +2,7 @@ package actions
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/template"
@@ -17,12 +18,17 @@ func newTemplate(prompt string) (*template.Template, error) {
 	return template.New("prompt").Option("missingkey=error").Parse(prompt)
 }
 
+// usesFile reports whether a template has a place for a file's text.
+func usesFile(prompt string) bool {
+	return regexp.MustCompile(`{{([^}]*[\s($])?\.(content|selection)\b`).MatchString(prompt)
+}
+
 func stringParam(params protocol.Raw, name string) string { return gjson.GetBytes(params, name).Str }
 
 // render fills in the prompt. A param that it uses must be given, unless the input schema lists it.
 func (c *custom) render(file subject, params protocol.Raw) (string, error) {
 	data := templateValue(gjson.ParseBytes(params)).(object)
-	if strings.Contains(c.Prompt, ".content") || strings.Contains(c.Prompt, ".selection") {
+	if c.usesFile {
 		if err := addFile(data, file, params); err != nil {
 			return "", err
 		}
