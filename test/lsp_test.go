@@ -191,12 +191,12 @@ func TestLSPActions(t *testing.T) {
 		b := start(t, "quick")
 		resolved := b.Call("codeAction/resolve", b.action("Refactor", "return"))
 		lspExpect(t, resolved.Get("edit.changes.*.0.newText").Str, "a / 2")
-		b.Call("workspace/executeCommand", resolved.Get("command").Value())
+		b.Call("codeAction/resolve", b.action("Refactor", "def")) // as a preview of the next action does
 		b.replace("/ 0", "/ 2")
 		b.Call("workspace/executeCommand", resolved.Get("command").Value())
 		b.pushed(0)
 		lspExpect(t, len(b.Received("workspace/applyEdit"))+len(b.Received("window/showMessage")), 0)
-		lspExpect(t, len(model.Requests("quick")), 1)
+		lspExpect(t, len(model.Requests("quick")), 2)
 	})
 	t.Run("lines that the user changed are left alone", func(t *testing.T) {
 		b := start(t, "stale")

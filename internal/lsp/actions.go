@@ -11,7 +11,6 @@ import (
 	"unicode/utf8"
 
 	"hermes-acpd/internal/rpc"
-	"hermes-acpd/internal/text"
 	"hermes-acpd/protocol"
 )
 
@@ -78,7 +77,7 @@ func (s *server) resolveAction(action codeAction) (rpc.Work, error) {
 		case <-time.After(resolvePatience):
 		case <-j.done:
 			if action.Edit, _ = s.workspaceEdit(j); action.Edit != nil { // the command shows a failure
-				s.claim(j)
+				s.handOver(j)
 			}
 		}
 		return action, nil
@@ -87,6 +86,9 @@ func (s *server) resolveAction(action codeAction) (rpc.Work, error) {
 
 // execute answers at once, and applies the job's result when there is one.
 func (s *server) execute(cmd command) (rpc.Work, error) {
+	if s.handedOver(cmd) {
+		return reply(nil), nil
+	}
 	j, err := s.job(cmd)
 	if err == nil && s.claim(j) {
 		s.tasks.Go(func() {
@@ -189,20 +191,20 @@ func (s *server) review(ctx context.Context, doc document, _ target) ([]edit, er
 	if err := s.asked(ctx, protocol.MethodAnalysis, doc.analysis(), &result); err != nil {
 		return nil, err
 	}
-	summary := fmt.Sprintf("problems found: %d", len(result.Issues))
+	summary := []string{fmt.Sprintf("problems found: %d", len(result.Issues))}
 	for _, skipped := range result.Skipped {
-		summary += "; " + skipped.Reason
+		summary = append(summary, skipped.Reason)
 	}
 	findings := slices.DeleteFunc(result.Issues, func(issue protocol.Issue) bool { return issue.Source == protocol.SourceSyntax })
 	var push rpc.Work
 	s.mu.Lock()
-	if open := s.open[doc.uri]; open != nil && ctx.Err() == nil && !text.Blank(doc.text) {
-		open.review = review{doc.text, findings}
+	if open := s.open[doc.uri]; open != nil && ctx.Err() == nil {
+		open.review = &review{doc.text, findings}
 		push = s.changed(open, 0)
 	}
 	s.mu.Unlock()
 	if push != nil {
 		_, _ = push(s.ctx) // it fails only if a newer version has taken over
 	}
-	return nil, notice(summary)
+	return nil, notice(strings.Join(summary, "; "))
 }

@@ -26,7 +26,7 @@ func (s *server) pulls() bool { return s.can.TextDocument.Diagnostic != nil }
 func (s *server) changed(open *openDocument, pause time.Duration) rpc.Work {
 	s.changes++
 	open.changed = s.changes
-	if open.stopCheck(); s.pulls() && open.review.text == "" {
+	if open.stopCheck(); s.pulls() && open.review == nil {
 		return nil
 	}
 	ctx, stop := context.WithCancel(s.ctx)
@@ -49,7 +49,10 @@ func (s *server) push(ctx context.Context, uri string) error {
 	if err != nil {
 		return err
 	}
-	found := s.diagnostics(doc.review.issues, doc.review.text, doc.text)
+	var found []diagnostic
+	if doc.review != nil {
+		found = s.diagnostics(doc.review.issues, doc.review.text, doc.text)
+	}
 	if !s.pulls() {
 		parsed, err := s.parse(ctx, doc)
 		if err != nil {
@@ -69,7 +72,7 @@ func (s *server) push(ctx context.Context, uri string) error {
 func (s *server) withdraw(uri string) {
 	s.publishing.Lock()
 	defer s.publishing.Unlock()
-	if doc, err := s.document(uri); err != nil || s.pulls() && doc.review.text == "" {
+	if doc, err := s.document(uri); err != nil || s.pulls() && doc.review == nil {
 		s.notify("textDocument/publishDiagnostics", object{"uri": uri, "diagnostics": []diagnostic{}})
 	}
 }

@@ -22,7 +22,7 @@ type document struct {
 	uri, path, root, language string
 	version                   int
 	text                      string
-	review                    review
+	review                    *review // nil until the user asks for one
 }
 
 // openDocument is guarded by server.mu.

@@ -3,11 +3,15 @@ package lsp
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 	"strings"
 
 	"hermes-acpd/internal/rpc"
 	"hermes-acpd/protocol"
 )
+
+// maxTickets bounds the resolved actions that are remembered. Editors that preview resolve a whole menu.
+const maxTickets = 64
 
 // job is a model call that the user asked for. A document has at most one for each command.
 type job struct {
@@ -16,7 +20,7 @@ type job struct {
 	doc               document
 	ctx               context.Context
 	cancel            context.CancelFunc
-	claimed           bool // its result has a taker; guarded by server.mu
+	claimed           bool // a command will apply it; guarded by server.mu
 
 	done  chan struct{}
 	edits []edit
@@ -93,6 +97,20 @@ func (s *server) claim(j *job) (first bool) {
 	defer s.mu.Unlock()
 	first, j.claimed = !j.claimed, true
 	return first
+}
+
+// handOver ends a job whose edit the editor now holds, so that its command has nothing left to do.
+func (s *server) handOver(j *job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.drop(j)
+	s.tickets = append(s.tickets[max(0, len(s.tickets)+1-maxTickets):], j.at.Ticket)
+}
+
+func (s *server) handedOver(cmd command) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(cmd.Arguments, func(at target) bool { return at.Ticket != "" && slices.Contains(s.tickets, at.Ticket) })
 }
 
 func (s *server) finish(j *job) {

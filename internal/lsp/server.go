@@ -59,6 +59,7 @@ type server struct {
 	open    map[string]*openDocument
 	changes int
 	jobs    map[string]*job
+	tickets []string               // of the actions whose edits went out by resolving
 	shown   map[protocol.Kind]bool // the failures that typing has reported
 }
 
