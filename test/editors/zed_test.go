@@ -125,14 +125,27 @@ func TestZed(t *testing.T) {
 	z := startZed(t, harness.NewHome(t).UseBuiltin(model), source)
 
 	z.pressUntil("F6", "Zed has opened a session", func() bool { return z.status().Get("sessions").Int() > 0 })
-	time.Sleep(2 * time.Second)
+	time.Sleep(2 * time.Second) // nothing tells when its message box takes keys
 	z.run("xdotool", "type", "--delay", "40", "Please fix add")
-	z.pressUntil("Return", "the model has asked for the edit", func() bool { return len(model.Requests("fix add")) >= 2 })
+	z.pressUntil("Return", "the model is asked", func() bool { return len(model.Requests("fix add")) > 0 })
+
+	// The test is another user than Zed, so it needs the token.
+	owner := harness.NewHome(t)
+	owner.Env = append(owner.Env, "ACP_SERVER_URL="+z.status().Get("url").Str, "ACP_SERVER_TOKEN="+strings.TrimSpace(z.run(harness.Binary(), "token", "show")))
+	onlooker := owner.ACP().Initialize(nil)
+	session := onlooker.Call("session/list", harness.Object{}).Get("sessions.0.sessionId").Str
+	state := func() string {
+		return onlooker.Call("_hermes-acpd/session/info", harness.Object{"sessionId": session}).Get("_meta.hermes-acpd.state").Str
+	}
+	harness.Eventually(t, "the edit waits for approval", func() bool { return state() == "waiting" })
 	z.photograph("zed-approval")
 	if harness.Read(z.root, "calc.py") != source {
 		t.Fatal("the file changed before the approval")
 	}
-	z.pressUntil("F7", "the edit is made", func() bool { return harness.Read(z.root, "calc.py") == strings.Replace(source, "-", "+", 1) })
-	harness.Eventually(t, "the turn has ended", func() bool { return z.status().Get("turns").Raw == "0" })
+	z.pressUntil("F7", "the turn has ended", func() bool { return state() == "idle" })
 	z.photograph("zed-turn")
+	if saved := harness.Read(z.root, "calc.py"); saved != strings.Replace(source, "-", "+", 1) {
+		t.Errorf("the file has %q", saved)
+	}
+	showInConsole(owner, session, "Please fix add", "subtracts", "calc.py", "adds.")
 }
