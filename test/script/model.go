@@ -53,6 +53,8 @@ func Steps(replies ...Reply) func(Request) Reply {
 // Model is a running scripted model.
 type Model struct {
 	URL string // ends in /v1
+	// Forgetful keeps no requests, for long runs. It is set before the first.
+	Forgetful bool
 
 	callIDs  atomic.Int64
 	mu       sync.Mutex
@@ -107,7 +109,9 @@ func (m *Model) route(req Request) (answer func(Request) Reply) {
 	prompt, best := req.Prompt(), 0
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.requests = append(m.requests, req)
+	if !m.Forgetful {
+		m.requests = append(m.requests, req)
+	}
 	for _, r := range m.routes {
 		at := 0
 		if r.cue != "" {
