@@ -18,15 +18,21 @@ const (
 	unknownOutputLimit = 8192
 )
 
+const bindingBeta = anthropic.AnthropicBetaThinkingBindingControls2026_08_01
+
 // messagesCall writes a request to Anthropic's Messages API.
 func (e endpoint) messagesCall(req agent.Request, can abilities) call {
 	body := object{"model": e.id, "stream": true, "messages": e.turns(req)}
-	limit := req.MaxTokens
+	limit, beta := req.MaxTokens, ""
 	switch {
 	case limit == 0:
 		limit = min(cmp.Or(can.maxOutput, unknownOutputLimit), knownOutputLimit)
-		if can.adaptive {
-			body["thinking"] = object{"type": "adaptive", "display": "summarized"}
+		thinking := object{"type": "adaptive", "display": "summarized"}
+		if can.bindsThoughts {
+			thinking["block_binding"], beta = object{"prefix_mismatch_behavior": "drop_block"}, bindingBeta
+		}
+		if can.adaptive || can.bindsThoughts {
+			body["thinking"] = thinking
 		}
 	case can.thinksAlways:
 		limit += thinkingRoom
@@ -60,7 +66,7 @@ func (e endpoint) messagesCall(req agent.Request, can abilities) call {
 	if tools != nil {
 		body["tools"] = tools
 	}
-	return call{base: e.root(), path: "v1/messages", body: body, retries: retries}
+	return call{base: e.root(), path: "v1/messages", body: body, beta: beta, retries: retries}
 }
 
 func isBlank(text string) bool { return strings.TrimSpace(text) == "" }

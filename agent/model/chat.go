@@ -2,7 +2,7 @@ package model
 
 import (
 	"cmp"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -51,10 +51,13 @@ func (e endpoint) chatMessage(m agent.Message) object {
 	case agent.ToolRole:
 		return object{"role": m.Role, "content": m.Text(), "tool_call_id": e.callID(m.CallID)}
 	}
-	message := object{"role": m.Role, "content": m.Text()}
+	message, reasoning := object{"role": m.Role, "content": m.Text()}, e.unseal(m)
 	var calls []object
-	for _, c := range m.ToolCalls {
+	for i, c := range m.ToolCalls {
 		calls = append(calls, object{"id": e.callID(c.ID), "type": "function", "function": object{"name": c.Name, "arguments": string(arguments(c))}})
+		if extra := reasoning.Get(extraContent).Get(strconv.Itoa(i)); extra.Exists() {
+			calls[i][extraContent] = protocol.Raw(extra.Raw)
+		}
 	}
 	if calls != nil {
 		message["tool_calls"] = calls
@@ -62,15 +65,17 @@ func (e endpoint) chatMessage(m agent.Message) object {
 	if e.api == apiDeepSeek { // it wants the member even where another model wrote the message
 		message["reasoning_content"] = ""
 	}
-	for member, thought := range e.unseal(m).ForEach {
-		message[member.Str] = thought.Str
+	for member, thought := range reasoning.ForEach {
+		if member.Str != extraContent {
+			message[member.Str] = thought.Str
+		}
 	}
 	return message
 }
 
 // chatContent is plain text unless there is a picture, since not every server takes parts.
 func chatContent(m agent.Message) any {
-	if !slices.ContainsFunc(m.Content, func(block protocol.Block) bool { _, _, ok := image(block); return ok }) {
+	if !hasImage(m) {
 		return m.Text()
 	}
 	var parts []object
@@ -149,9 +154,16 @@ func (c *chatReader) readDelta(members gjson.Result) (delta agent.Delta) {
 }
 
 func (c *chatReader) ending() ending {
-	c.end.calls = c.calls.whole()
+	calls, extras := c.calls.whole()
+	reasoning := object{}
 	if c.thoughtMember != "" {
-		c.end.reasoning = object{c.thoughtMember: c.thought.String()}
+		reasoning[c.thoughtMember] = c.thought.String()
+	}
+	if len(extras) > 0 {
+		reasoning[extraContent] = extras
+	}
+	if c.end.calls = calls; len(reasoning) > 0 {
+		c.end.reasoning = reasoning
 	}
 	if c.refused && c.end.stop != "" {
 		c.end.stop = protocol.Refusal

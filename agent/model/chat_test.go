@@ -278,3 +278,31 @@ func TestLeavingOrCancellingStopsTheModel(t *testing.T) {
 		t.Errorf("the cancelled call ended with %v", last)
 	}
 }
+
+func TestASignatureOnAToolCallReturnsWithIt(t *testing.T) {
+	m := newMock(t)
+	m.Handle(chatPath, sse(chunk(`{"tool_calls":[{"id":"a","function":{"name":"ls","arguments":"{}"}},`+
+		`{"id":"b","function":{"name":"ls","arguments":"{}"},"extra_content":{"google":{"thought_signature":"SIGNED"}}}]}`), finish("stop")))
+	req := hello()
+	req.Messages = append(req.Messages, generate(t.Context(), m.compatible(), req).Message)
+	generate(t.Context(), m.compatible(), req)
+	expect(t, m.last().body, "messages.1.tool_calls.1.extra_content.google.thought_signature", "SIGNED",
+		"messages.1.tool_calls.0.extra_content", "", "messages.1.@keys", `["content","role","tool_calls"]`)
+}
+
+func TestAModelThatCannotSeeTakesOverAConversationWithPictures(t *testing.T) {
+	m := newMock(t)
+	m.HandleFunc(chatPath, func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(m.last().body.Raw, "image_url") {
+			replyJSON(400, `{"error":{"message":"unknown variant image_url, expected text"}}`)(w, r)
+			return
+		}
+		pong()(w, r)
+	})
+	req := toolTurn()
+	expectError(t, generate(t.Context(), m.compatible(), req).err, protocol.KindModel, "image_url")
+	req.Messages = append(req.Messages, agent.Say(agent.Assistant, "A cat."), agent.Say(agent.User, "Go on."))
+	if got := generate(t.Context(), m.compatible(), req); got.text != "PONG" || !strings.Contains(m.last().body.Raw, "package a") {
+		t.Errorf("got %+v for %s", got, m.last().body.Raw)
+	}
+}

@@ -36,7 +36,7 @@ func knownProviders() []knownProvider {
 	return []knownProvider{
 		{apiAnthropic, "https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "claude-sonnet-5-5", []string{"claude-"}},
 		{apiOpenAI, openAIURL, "OPENAI_API_KEY", "OPENAI_BASE_URL", "gpt-6.1-terra", []string{"gpt-", "o3", "o4-"}},
-		{apiDeepSeek, "https://api.deepseek.com", "DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL", "deepseek-v4-flash", []string{"deepseek-"}},
+		{apiDeepSeek, "https://api.deepseek.com", "DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL", "deepseek-flash", []string{"deepseek-"}},
 		{apiMistral, "https://api.mistral.ai", "MISTRAL_API_KEY", "MISTRAL_BASE_URL", "", []string{"mistral-", "codestral-", "devstral-"}},
 		{name: apiOllama, url: "http://127.0.0.1:11434"},
 		{name: apiLlama, url: "http://127.0.0.1:8080"},

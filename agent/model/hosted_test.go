@@ -160,3 +160,62 @@ func TestOpenAIResponsesEndings(t *testing.T) {
 		})
 	}
 }
+
+func TestReasoningThatIsRefusedDoesNotEndTheConversation(t *testing.T) {
+	unbound := replyJSON(400, "{\"error\":{\"message\":\"messages.1.content.0: Invalid `signature` in `thinking` block. The block is bound to a different conversation. "+
+		"Remove the block, or set `thinking.block_binding.prefix_mismatch_behavior` to drop_block.\"}}")
+	answer := sse(claudeEvents()...)
+	const behavior = "thinking.block_binding.prefix_mismatch_behavior"
+	converse := func(t *testing.T, turns int, replies ...http.HandlerFunc) []received {
+		m := newMock(t)
+		m.Handle("/v1/messages", inOrder(replies...))
+		model, req := m.model(configs.Provider{API: "anthropic"}, "m"), hello()
+		for range turns {
+			got := generate(t.Context(), model, req)
+			if got.err != nil || got.text != "Looking." {
+				t.Fatalf("got %+v", got)
+			}
+			req.System, req.Messages = req.System+"Another mode.", append(req.Messages, got.Message, agent.Message{Role: agent.ToolRole, CallID: "toolu_1"})
+		}
+		return m.calls("/v1/messages")
+	}
+	t.Run("the server drops it, from then on", func(t *testing.T) {
+		for _, sent := range converse(t, 3, answer, unbound, answer)[2:4] {
+			expect(t, sent.body, behavior, "drop_block", "messages.1.content.0.signature", "SIGNED")
+			if beta := sent.header.Get("Anthropic-Beta"); beta != "thinking-binding-controls-2026-08-01" {
+				t.Errorf("the beta header is %q", beta)
+			}
+		}
+	})
+	t.Run("a gateway cannot, and gets none", func(t *testing.T) {
+		expect(t, converse(t, 2, answer, unbound, unbound, answer)[3].body, behavior, "", "messages.1.content.#.type", `["text","tool_use"]`)
+	})
+}
+
+func TestAProbeThatFailedIsMadeAgainLater(t *testing.T) {
+	m := newMock(t)
+	m.Handle("/v1/models/m", inOrder(replyJSON(529, `{}`), replyJSON(http.StatusOK, `{"max_input_tokens":200000}`)))
+	model := m.model(configs.Provider{API: "anthropic"}, "m")
+	for _, want := range []int{0, 200000, 200000} {
+		for range 2 {
+			if traits, err := model.Ready(t.Context()); err != nil || traits.ContextTokens != want {
+				t.Fatalf("got %+v, %v, want a context of %d", traits, err, want)
+			}
+		}
+		if can := model.(*remote).known.Load(); !can.expires.IsZero() {
+			can.expires = can.expires.Add(-guessFor)
+		}
+	}
+	if n := len(m.calls("")); n != 2 {
+		t.Errorf("it made %d requests", n)
+	}
+}
+
+func TestAnOverloadBeforeAnyTextIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	m := newMock(t)
+	m.Handle("/v1/messages", inOrder(sse(claudeEvents()[0], `{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}`), sse(claudeEvents()...)))
+	if got := generate(t.Context(), m.model(configs.Provider{API: "anthropic"}, "m"), hello()); got.err != nil || got.text != "Looking." {
+		t.Errorf("got %+v", got)
+	}
+}

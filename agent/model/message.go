@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -92,6 +93,10 @@ func image(block protocol.Block) (mimeType, data string, ok bool) {
 		return mimeType, data, data != ""
 	}
 	return "", "", false
+}
+
+func hasImage(m agent.Message) bool {
+	return slices.ContainsFunc(m.Content, func(block protocol.Block) bool { _, _, ok := image(block); return ok })
 }
 
 func dataURL(mimeType, data string) string { return "data:" + mimeType + ";base64," + data }

@@ -3,12 +3,16 @@ package model
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/protocol"
 )
+
+const extraContent = "extra_content"
 
 // callPieces puts streamed tool calls together. Servers number the pieces by call, from 0 or 1, all
 // alike, each anew or not at all, and may leave out or repeat ids and names.
@@ -17,6 +21,7 @@ type callPieces []*partialCall
 type partialCall struct {
 	index, id, name string
 	arguments       strings.Builder
+	extra           string // JSON that must come back with the call: Gemini signs its thoughts there
 }
 
 func (p *callPieces) add(piece gjson.Result) {
@@ -29,6 +34,9 @@ func (p *callPieces) add(piece gjson.Result) {
 	}
 	call.id, call.name = cmp.Or(call.id, id), cmp.Or(call.name, name)
 	call.arguments.WriteString(arguments)
+	if extra := piece.Get(extraContent); extra.IsObject() {
+		call.extra = extra.Raw
+	}
 }
 
 // continued returns the call that a piece belongs to, or nil if it starts one.
@@ -59,11 +67,17 @@ func (p callPieces) latest(matches func(*partialCall) bool) *partialCall {
 	return nil
 }
 
-func (p callPieces) whole() (calls []agent.ToolCall) {
+// whole returns the calls, and their extra content by position.
+func (p callPieces) whole() (calls []agent.ToolCall, extras object) {
+	extras = object{}
 	for _, call := range p {
-		if call.name != "" {
-			calls = append(calls, newCall(call.id, call.name, call.arguments.String()))
+		if call.name == "" {
+			continue
 		}
+		if call.extra != "" {
+			extras[strconv.Itoa(len(calls))] = protocol.Raw(call.extra)
+		}
+		calls = append(calls, newCall(call.id, call.name, call.arguments.String()))
 	}
-	return calls
+	return calls, extras
 }

@@ -17,7 +17,10 @@ import (
 	"hermes-acpd/agent"
 )
 
-const probeTimeout = 3 * time.Second
+const (
+	probeTimeout = 3 * time.Second
+	guessFor     = time.Minute // what stands in for the answer of a server that was slow or failing
+)
 
 // abilities are what a server says of a model.
 type abilities struct {
@@ -27,11 +30,25 @@ type abilities struct {
 	// Anthropic's models differ in these.
 	maxOutput                         int
 	adaptive, thinksAlways, hasFormat bool
+	bindsThoughts                     bool // it has refused thoughts whose conversation had changed
+
+	expires time.Time // zero unless these are a guess
+}
+
+func (can *abilities) current() bool {
+	return can != nil && (can.expires.IsZero() || time.Now().Before(can.expires))
+}
+
+// answered takes a probe's status, which is 0 after a timeout.
+func (can *abilities) answered(status int) {
+	if status == 0 || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError && status != http.StatusNotImplemented {
+		can.expires = time.Now().Add(guessFor)
+	}
 }
 
 // abilities asks the server once. A server that cannot be reached is asked again the next time.
 func (r *remote) abilities(ctx context.Context) (abilities, error) {
-	if can := r.known.Load(); can != nil {
+	if can := r.known.Load(); can.current() {
 		return *can, nil
 	}
 	select {
@@ -40,7 +57,7 @@ func (r *remote) abilities(ctx context.Context) (abilities, error) {
 	case <-ctx.Done():
 		return abilities{}, ctx.Err()
 	}
-	if can := r.known.Load(); can != nil {
+	if can := r.known.Load(); can.current() {
 		return *can, nil
 	}
 	can := &abilities{ModelTraits: agent.ModelTraits{Name: r.name()}, fillAPI: r.api}
@@ -91,7 +108,8 @@ func (r *remote) ask(ctx context.Context, c call) (gjson.Result, int, error) {
 }
 
 func (r *remote) probeAnthropic(ctx context.Context, can *abilities) error {
-	info, _, err := r.ask(ctx, call{base: r.root(), path: "v1/models/" + url.PathEscape(r.id)})
+	info, status, err := r.ask(ctx, call{base: r.root(), path: "v1/models/" + url.PathEscape(r.id)})
+	can.answered(status)
 	can.ContextTokens = int(info.Get("max_input_tokens").Int())
 	can.maxOutput = int(info.Get("max_tokens").Int())
 	can.adaptive = info.Get("capabilities.thinking.types.adaptive.supported").Bool()
@@ -101,7 +119,8 @@ func (r *remote) probeAnthropic(ctx context.Context, can *abilities) error {
 }
 
 func (r *remote) probeList(ctx context.Context, can *abilities) error {
-	list, _, err := r.ask(ctx, call{base: r.v1(), path: "models"})
+	list, status, err := r.ask(ctx, call{base: r.v1(), path: "models"})
+	can.answered(status)
 	if list.Get("data.0.owned_by").Str == "llamacpp" {
 		return r.probeLlama(ctx, can)
 	}
@@ -117,7 +136,8 @@ func (r *remote) probeList(ctx context.Context, can *abilities) error {
 }
 
 func (r *remote) probeLlama(ctx context.Context, can *abilities) error {
-	props, _, err := r.ask(ctx, call{base: r.root(), path: "props"})
+	props, status, err := r.ask(ctx, call{base: r.root(), path: "props"})
+	can.answered(status)
 	if err != nil {
 		return err
 	}
@@ -128,7 +148,7 @@ func (r *remote) probeLlama(ctx context.Context, can *abilities) error {
 		r.log.Warn("This model's chat template has no tools, so as an agent it can only talk", zap.String("model", r.name()))
 	}
 	// The server checks for FIM tokens before it finds this request incomplete, and runs nothing.
-	_, status, err := r.ask(ctx, call{base: r.root(), path: "infill", body: object{"model": r.id}})
+	_, status, err = r.ask(ctx, call{base: r.root(), path: "infill", body: object{"model": r.id}})
 	can.Fill = agent.FillMiddle
 	if status == http.StatusNotImplemented {
 		can.Fill = agent.FillPrefix

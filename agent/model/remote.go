@@ -63,12 +63,8 @@ func (r *remote) Generate(ctx context.Context, req agent.Request) iter.Seq2[agen
 			err = protocol.KindModel.Errorf("the model %s takes only chat messages: give its provider a fimTemplate", r.name())
 		case req.Gap != nil:
 			err = r.stream(ctx, r.fillCall(req, can), &fillReader{}, yield)
-		case r.api == apiAnthropic:
-			err = r.stream(ctx, r.messagesCall(req, can), &messagesReader{}, yield)
-		case r.url == openAIURL:
-			err = r.stream(ctx, r.responsesCall(req), &responsesReader{stops: req.Stop}, yield)
 		default:
-			err = r.stream(ctx, r.chatCall(req), &chatReader{}, yield)
+			err = r.converse(ctx, req, can, yield)
 		}
 		if err != nil {
 			yield(agent.Delta{}, err)

@@ -32,6 +32,7 @@ type object = map[string]any
 type call struct {
 	base, path string
 	body       object
+	beta       string // a feature of Anthropic's that the body uses
 	retries    int
 }
 
@@ -75,6 +76,9 @@ func (r *remote) send(ctx context.Context, c call) (*http.Response, error) {
 		}}
 		if r.key != "" {
 			client.Options = append(client.Options, anthropicoption.WithAPIKey(r.key))
+		}
+		if c.beta != "" {
+			client.Options = append(client.Options, anthropicoption.WithHeader("anthropic-beta", c.beta))
 		}
 		err = client.Execute(ctx, method, c.path, body, &res)
 	} else {
