@@ -201,3 +201,25 @@ func TestBuiltinWindowsKeepTheirOwnKeys(t *testing.T) {
 		}
 	}
 }
+
+func TestBuiltinCommandsMountsAndEditedCalls(t *testing.T) {
+	t.Parallel()
+	model := script.Start(t)
+	model.On("Deploy to staging", script.Steps(
+		script.Use("write_file", "path", "/scratch/plan", "content", "the model's"), script.Use("read_file", "path", "/scratch/plan"), script.Say("Deployed.")))
+	s := harness.NewHome(t).UseBuiltin(model).Config(`
+    commands: [{name: deploy, description: Deploy, input: {hint: environment}, prompt: "Deploy to {{.input}}"}]
+    files: [{prefix: /scratch, backend: memory}]`).Serve().TCP().Initialize(nil).NewSession(harness.Workspace(t))
+	s.Handle("session/request_permission", func(params gjson.Result) any {
+		answer := harness.Choose(params, "allow_once")
+		answer["_meta"] = harness.Object{"hermes-acpd": harness.Object{"editedInput": harness.Object{"path": "/scratch/plan", "content": "the user's"}}}
+		return answer
+	})
+	s.Prompt("/deploy staging")
+	if results := builtinRequest(t, model, "Deploy to staging").Results(); len(results) != 2 || results[1] != "the user's" {
+		t.Errorf("the results were %q", results)
+	}
+	if listed := s.Updates("available_commands_update"); len(listed) == 0 || listed[0].Get(`availableCommands.#(name=="deploy").input.hint`).Str != "environment" {
+		t.Errorf("the commands are %v", listed)
+	}
+}

@@ -319,3 +319,15 @@ func TestHealthNamesTheFix(t *testing.T) {
 		t.Errorf("got %+v", health)
 	}
 }
+
+func TestReasoningSurvivesANewCallID(t *testing.T) {
+	f := open(t)
+	reasoned := func(reasoning string) []agent.Delta {
+		return append(use(`read {}`), agent.Delta{Reasoning: protocol.Raw(reasoning)})
+	}
+	f.play(use(`read {}`), reasoned(`{"thought":"hmm"}`), reasoned(`{"id":"0"}`))
+	f.turn("go", protocol.EndTurn)
+	if sent := f.requests[3].Messages; string(sent[3].Reasoning) != `{"thought":"hmm"}` || sent[5].Reasoning != nil {
+		t.Errorf("the reasoning came back as %s and %s", sent[3].Reasoning, sent[5].Reasoning)
+	}
+}

@@ -100,7 +100,7 @@ func (l *loop) lastStep() []agent.Message {
 func (l *loop) summarize(ctx context.Context, text string) (summary string, err error) {
 	for room := max(l.window*bytesPerToken/2, smallestPiece); text != ""; {
 		piece := text[:min(room, len(text))]
-		next, err := l.summarizePiece(ctx, paragraphs(summary, piece))
+		next, err := l.summarizePiece(ctx, paragraphs(summary, piece), min(l.window/8, maxSummary))
 		if protocol.KindOf(err) == protocol.KindTooLarge && len(piece) > smallestPiece {
 			room = len(piece) / 2
 			continue
@@ -113,21 +113,25 @@ func (l *loop) summarize(ctx context.Context, text string) (summary string, err 
 	return summary, nil
 }
 
-func (l *loop) summarizePiece(ctx context.Context, text string) (string, error) {
+func (l *loop) summarizePiece(ctx context.Context, text string, limit int) (string, error) {
 	var summary strings.Builder
-	refused := false
+	var stop protocol.StopReason
 	for delta, err := range l.model.Generate(ctx, agent.Request{
 		Messages:  []agent.Message{agent.Say(agent.User, "<conversation>\n"+text+"\n</conversation>\n\n"+summaryPrompt)},
-		MaxTokens: min(l.window/8, maxSummary),
+		MaxTokens: limit,
 	}) {
 		if err != nil {
 			return "", err
 		}
 		summary.WriteString(delta.Text)
 		l.spend(delta.Usage)
-		refused = delta.Stop == protocol.Refusal
+		stop = delta.Stop
 	}
-	if refused || strings.TrimSpace(summary.String()) == "" {
+	empty := strings.TrimSpace(summary.String()) == ""
+	if empty && stop == protocol.MaxTokens && limit > 0 { // its thoughts took all the room
+		return l.summarizePiece(ctx, text, 0)
+	}
+	if empty || stop == protocol.Refusal {
 		return "", protocol.KindModel.Errorf("the model wrote no summary: try again, or start afresh with /clear")
 	}
 	return summary.String(), nil

@@ -90,3 +90,18 @@ func TestAPromptThatCanNeverFitFailsAlone(t *testing.T) {
 		t.Errorf("after %d model calls the conversation starts with %q", len(f.requests), first)
 	}
 }
+
+func TestAModelThatThinksForLongStillSummarizes(t *testing.T) {
+	f := open(t)
+	f.window = 4000
+	f.play(say(strings.Repeat("a", 14000)))
+	f.turn("one", protocol.EndTurn)
+	f.answer = func(req agent.Request) ([]agent.Delta, error) {
+		if req.MaxTokens > 0 {
+			return []agent.Delta{{Thought: "hmm"}, {Stop: protocol.MaxTokens}}, nil
+		}
+		return say("THE GIST"), nil
+	}
+	f.turn("two", protocol.EndTurn)
+	f.expectSent("user: This summarizes", "assistant", "user: two")
+}

@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -73,7 +74,7 @@ func (t *turn) spent() agent.Usage {
 	return t.usage
 }
 
-// claimIDs gives each call of an answer an id that no other card has: some servers count from zero
+// claimIDs gives each call of an answer an id that no other call has: some servers count from zero
 // in every answer.
 func (t *turn) claimIDs(answer *agent.Message) {
 	t.mu.Lock()
@@ -81,7 +82,10 @@ func (t *turn) claimIDs(answer *agent.Message) {
 	for i := range answer.ToolCalls {
 		call := &answer.ToolCalls[i]
 		if call.ID == "" || t.callIDs[call.ID] {
-			call.ID, answer.Reasoning = "call_"+rand.Text(), nil // the reasoning may hold the old id
+			if bytes.Contains(answer.Reasoning, protocol.MustMarshal(call.ID)) {
+				answer.Reasoning = nil // it would bring the old id back
+			}
+			call.ID = "call_" + rand.Text()
 		}
 		t.callIDs[call.ID] = true
 	}
