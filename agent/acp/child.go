@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"hermes-acpd/internal/process"
+	"hermes-acpd/internal/redact"
 	"hermes-acpd/internal/rpc"
 	"hermes-acpd/protocol"
 )
@@ -212,7 +213,7 @@ func (r refusal) Error() string { return r.text }
 // explain says why a request failed, or with no method why the connection ended.
 func (c *child) explain(method string, err error) error {
 	if answer, ok := errors.AsType[*protocol.Error](err); ok {
-		said := refusal{redact(describe(answer), c.env)}
+		said := refusal{redact.Secrets(describe(answer), c.env)}
 		if answer.Code == protocol.KindAuth.Code() || method == "authenticate" {
 			return protocol.KindAuth.Errorf("the agent %s is not signed in (%v): sign in with its own command, or set authentication.preferredMethodId to one of %q", c.name, said, c.authMethods())
 		}
@@ -252,5 +253,5 @@ func (c *child) lastWords() string {
 	if len(lines) == 0 {
 		return ""
 	}
-	return ". Its stderr ends:\n" + redact(strings.Join(lines, "\n"), c.env)
+	return ". Its stderr ends:\n" + redact.Secrets(strings.Join(lines, "\n"), c.env)
 }

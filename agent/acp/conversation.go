@@ -79,10 +79,8 @@ func (c *conversation) Run(ctx context.Context, prompt agent.Prompt) (agent.Outc
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()
-	before := c.saved.Instructions
 	outcome, err := c.attempt(ctx, prompt)
 	if errors.Is(err, errStuck) {
-		c.saved.Instructions = before
 		return c.attempt(ctx, prompt)
 	}
 	return outcome, err
@@ -107,13 +105,26 @@ func (c *conversation) attempt(ctx context.Context, prompt agent.Prompt) (agent.
 	if hash := fmt.Sprintf("%.8x", sha256.Sum256([]byte(prompt.Instructions))); prompt.Instructions != "" && hash != next.Instructions && commandIn(blocks) == "" {
 		blocks, next.Instructions = withInstructions(blocks, prompt.Instructions), hash
 	}
-	if next != c.saved {
-		if err := c.host.Save(ctx, protocol.MustMarshal(next)); err != nil {
-			return agent.Outcome{}, err
-		}
+	if err := c.save(ctx, state{l.id, c.saved.Instructions}); err != nil {
+		return agent.Outcome{}, err
+	}
+	outcome, err := l.prompt(ctx, c.ctx.Done(), blocks)
+	// The agent may have dropped a prompt that did not end well, and the instructions with it.
+	if err == nil && outcome.Stop != protocol.Cancelled && outcome.Stop != protocol.Refusal {
+		err = c.save(ctx, next)
+	}
+	return outcome, err
+}
+
+func (c *conversation) save(ctx context.Context, next state) error {
+	if next == c.saved {
+		return nil
+	}
+	err := c.host.Save(ctx, protocol.MustMarshal(next))
+	if err == nil {
 		c.saved = next
 	}
-	return l.prompt(ctx, c.ctx.Done(), blocks)
+	return err
 }
 
 // Set implements agent.Setter. It starts no process: the next turn brings its settings along.

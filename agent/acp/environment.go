@@ -54,16 +54,3 @@ func perWindow(entry string) bool {
 		"TERM_", "ITERM_", "KITTY_", "ALACRITTY_", "WEZTERM_", "KONSOLE_", "GNOME_TERMINAL_", "GHOSTTY_", "ZELLIJ", "GIO_LAUNCHED_", "VSCODE_IPC_", "VSCODE_GIT_",
 	}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
-
-// redact takes out of an agent's words the values of variables that are named like secrets.
-func redact(text string, env []string) string {
-	const shortestSecret = 8
-	for _, entry := range env {
-		name, value, _ := strings.Cut(entry, "=")
-		secret := slices.ContainsFunc([]string{"KEY", "TOKEN", "SECRET", "PASSWORD"}, func(word string) bool { return strings.Contains(strings.ToUpper(name), word) })
-		if secret && len(value) >= shortestSecret {
-			text = strings.ReplaceAll(text, value, "${"+name+"}")
-		}
-	}
-	return text
-}

@@ -147,3 +147,14 @@ func BenchmarkRelay(b *testing.B) {
 		b.Fatalf("%d of %d updates were emitted", host.emitted, b.N)
 	}
 }
+
+func TestInstructionsAreSentAgainAfterAPromptThatFailed(t *testing.T) {
+	c := open(t, start(t, fake("-store", t.TempDir())), specIn(t.TempDir()))
+	brief := func(text string) agent.Prompt {
+		prompt := agenttest.Say(text)
+		prompt.Instructions = "Be brief."
+		return prompt
+	}
+	holds(t, c.host.Run(t.Context(), c, brief("fail")).Err, "quota")
+	holds(t, gjson.Get(c.run(brief("report")), "prompt.0.text"), "Be brief.")
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/internal/redact"
 	"hermes-acpd/protocol"
 )
 
@@ -137,7 +138,7 @@ func (l *link) conclude(t *turn, blocks []protocol.Block, r reply, afterCancel b
 	if result.Get("usage").IsObject() {
 		outcome.Usage, l.spent = since(l.spent, outcome.Usage), outcome.Usage
 	} else if outcome.Stop == protocol.EndTurn && l.needsModel(blocks) {
-		return agent.Outcome{}, protocol.KindModel.Errorf("the agent %s failed: %s", l.child.name, redact(t.hermes.failure(), l.child.env))
+		return agent.Outcome{}, protocol.KindModel.Errorf("the agent %s failed: %s", l.child.name, redact.Secrets(t.hermes.failure(), l.child.env))
 	}
 	t.hermes.finish()
 	return outcome, nil

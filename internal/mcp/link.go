@@ -17,8 +17,10 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
 
 	"hermes-acpd/internal/process"
+	"hermes-acpd/internal/redact"
 	"hermes-acpd/protocol"
 )
 
@@ -34,6 +36,7 @@ const (
 type link struct {
 	config  protocol.MCPServer
 	session *sdk.ClientSession
+	env     []string // of a server on stdio
 	stderr  process.Tail
 	hangUp  func() // ends the process or the requests, whatever state they are in
 	close   func()
@@ -94,11 +97,11 @@ func (l *link) open(root string, env []string) (transport sdk.Transport, stop fu
 }
 
 func (l *link) start(root string, env []string) (transport sdk.Transport, stop func(), err error) {
-	env = slices.Clone(env)
+	l.env = slices.Clone(env)
 	for _, variable := range l.config.Env {
-		env = append(env, variable.Name+"="+variable.Value)
+		l.env = append(l.env, variable.Name+"="+variable.Value)
 	}
-	child, stdin, stdout, err := process.StartPiped(process.Spec{Command: l.config.Command, Args: l.config.Args, Dir: root, Env: env, Stderr: &l.stderr})
+	child, stdin, stdout, err := process.StartPiped(process.Spec{Command: l.config.Command, Args: l.config.Args, Dir: root, Env: l.env, Stderr: &l.stderr})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -122,7 +125,7 @@ func (f *frames) Read(p []byte) (int, error) {
 		if !f.lines.Scan() {
 			return 0, cmp.Or(f.lines.Err(), io.EOF)
 		}
-		if line := bytes.TrimSpace(f.lines.Bytes()); bytes.HasPrefix(line, []byte("{")) && bytes.Contains(line, []byte(`"jsonrpc"`)) {
+		if line := bytes.TrimSpace(f.lines.Bytes()); bytes.HasPrefix(line, []byte("{")) && gjson.GetBytes(line, "jsonrpc").Exists() {
 			f.rest = append(slices.Clip(line), '\n')
 		}
 	}
@@ -177,5 +180,5 @@ func (l *link) explain(ctx context.Context, err error) error {
 	if said := l.stderr.String(); said != "" {
 		text += "; its last words: " + strings.TrimSpace(said[strings.LastIndexByte(said, '\n')+1:])
 	}
-	return protocol.KindUnavailable.Errorf("%s", text)
+	return protocol.KindUnavailable.Errorf("%s", redact.Secrets(text, l.env))
 }

@@ -4,6 +4,7 @@ package mcp_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -146,5 +147,35 @@ func TestAServerThatDiesIsBackInTheNextTurn(t *testing.T) {
 	echo, _ := pool.Find("s__echo")
 	if result, err := echo.Run(t.Context(), protocol.Raw(`{"text":"back"}`)); result.Text != "back" {
 		t.Errorf("got %+v, %v", result, err)
+	}
+}
+
+func TestASchemaOfAlternativesBecomesOneObject(t *testing.T) {
+	server := sdk.NewServer(&sdk.Implementation{Name: "test"}, nil)
+	server.AddTool(&sdk.Tool{Name: "find", InputSchema: json.RawMessage(`{"type":"object","properties":{"n":{}},"required":["n"],"oneOf":[
+		{"properties":{"by":{"const":"id"},"id":{}},"required":["id"]},{"properties":{"by":{"const":"url"}}}]}`)},
+		func(context.Context, *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+			return &sdk.CallToolResult{}, nil
+		})
+	handler := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, nil)
+	tools, _ := newPool(t, t.TempDir(), remote(t, "http", handler)).Tools(t.Context(), nil)
+	const want = `{"properties":{"by":{"anyOf":[{"const":"id"},{"const":"url"}]},"id":{},"n":{}},"required":["n"],"type":"object"}`
+	if len(tools) != 1 || string(tools[0].Schema) != want {
+		t.Errorf("got %+v", tools)
+	}
+}
+
+func TestALogOfMessagesIsNotAMessage(t *testing.T) {
+	server := stdio(`echo '{"level":"debug","got":{"jsonrpc":"2.0","method":"initialize"}}'; exec "$0"`)
+	if tools, problems := newPool(t, t.TempDir(), server).Tools(t.Context(), nil); len(tools) != 4 {
+		t.Errorf("%d tools, %q", len(tools), problems)
+	}
+}
+
+func TestANoticeQuotesNoKey(t *testing.T) {
+	server := stdio(`echo "refused $SERVICE_TOKEN" >&2; exit 1`)
+	server.Env = append(server.Env, protocol.NameValue{Name: "SERVICE_TOKEN", Value: "0123456789"})
+	if _, problems := newPool(t, t.TempDir(), server).Tools(t.Context(), nil); !strings.Contains(fmt.Sprint(problems), "refused ${SERVICE_TOKEN}") {
+		t.Errorf("got %q", problems)
 	}
 }

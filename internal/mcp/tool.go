@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"unicode"
@@ -45,14 +46,39 @@ func (l *link) adapt(tool *sdk.Tool) agent.Tool {
 	if tool.Annotations != nil && tool.Annotations.ReadOnlyHint {
 		spec.Effect = agent.Fetches // only the server's word, so it still asks
 	}
-	schema := map[string]any{"type": "object", "properties": map[string]any{}} // providers insist on both
-	if given, ok := tool.InputSchema.(map[string]any); ok {
-		maps.Copy(schema, given)
-	}
-	spec.Schema, _ = json.Marshal(schema, json.Deterministic(true)) // it came from JSON
+	spec.Schema, _ = json.Marshal(plainObject(tool.InputSchema), json.Deterministic(true)) // it came from JSON
 	return agent.Tool{ToolSpec: spec, Run: func(ctx context.Context, input protocol.Raw) (agent.ToolResult, error) {
 		return l.call(ctx, tool.Name, input)
 	}}
+}
+
+// plainObject gives a schema the top level that providers insist on: for one tool without it they
+// refuse the whole request. Alternatives become optional properties; the server still checks its input.
+func plainObject(given any) map[string]any {
+	original, _ := given.(map[string]any)
+	schema, properties := map[string]any{}, map[string]any{}
+	maps.Copy(schema, original)
+	for _, keyword := range []string{"oneOf", "anyOf", "allOf", "not", "enum"} {
+		branches, _ := schema[keyword].([]any)
+		for _, branch := range branches {
+			for name, property := range propertiesOf(branch) {
+				if other, taken := properties[name]; taken && !reflect.DeepEqual(other, property) {
+					property = map[string]any{"anyOf": []any{other, property}}
+				}
+				properties[name] = property
+			}
+		}
+		delete(schema, keyword)
+	}
+	maps.Copy(properties, propertiesOf(original))
+	schema["type"], schema["properties"] = "object", properties
+	return schema
+}
+
+func propertiesOf(schema any) map[string]any {
+	members, _ := schema.(map[string]any)
+	properties, _ := members["properties"].(map[string]any)
+	return properties
 }
 
 // toolName is SERVER__TOOL. A name that had to be changed gets a checksum, which keeps it unique.
