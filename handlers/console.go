@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -36,6 +37,7 @@ func (t *Table) addConsole() {
 	t.methods[protocol.MethodWindows] = plain(windows.list)
 	t.methods[protocol.MethodFiles] = plain((*connection).files)
 	t.methods[protocol.MethodCompose] = plain((*connection).compose)
+	t.methods[protocol.MethodActions] = plain((*connection).describeActions)
 }
 
 // windowList is what the open connections have said of themselves.
@@ -133,4 +135,12 @@ func (c *connection) compose(_ context.Context, req protocol.ChatRequest) (proto
 		return repeated
 	})
 	return protocol.Composed{Prompt: blocks}, err
+}
+
+func (c *connection) describeActions(ctx context.Context, req protocol.ActionsRequest) (protocol.ActionList, error) {
+	list := c.Actions.Describe(c.root(ctx, req.WorkspaceRoot, ""))
+	for _, name := range slices.Sorted(maps.Keys(c.Extra)) {
+		list = append(list, protocol.ActionInfo{Name: name})
+	}
+	return protocol.ActionList{Actions: list}, nil
 }

@@ -36,3 +36,13 @@ type FileList struct {
 type Composed struct {
 	Prompt []Block `json:"prompt"`
 }
+
+// ActionsRequest is the params of MethodActions.
+type ActionsRequest struct {
+	WorkspaceRoot string `json:"workspace_root,omitzero"` // also list this workspace's own
+}
+
+// ActionList holds the custom actions.
+type ActionList struct {
+	Actions []ActionInfo `json:"actions"`
+}

@@ -26,12 +26,12 @@ export function plotsOf(samples: Sample[]): HTMLElement[] {
     const total = per === "time" ? last.requests.toLocaleString() : last[per] ? plot.show(last[of] / last[per]) : "–";
     const errors = per === "time" && last.errors > 0 && h("span", "fault", `${last.errors.toLocaleString()} failed`);
     const peak = Math.max(...values, 0);
-    const scale = peak > 0 ? `peak ${plot.show(peak)}` : "quiet";
+    const scale = peak > 0 ? `recent peak ${plot.show(peak)}` : "quiet";
     return h(
       "figure",
       "plot",
-      h("figcaption", "detail", title),
-      h("div", "figures", h("strong", "", total), errors, h("span", "detail", scale)),
+      h("figcaption", "detail", h("span", "", title), h("span", "", scale)),
+      h("div", "figures", h("strong", "", total), errors),
       bars(values, peak, `${title} while this page has been open: ${scale}`),
     );
   });

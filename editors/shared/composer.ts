@@ -11,7 +11,7 @@ export class Composer {
   readonly input = h("textarea", {
     rows: 1,
     ariaLabel: "Message",
-    placeholder: "Ask anything. @ adds files, / runs commands",
+    placeholder: "Ask anything, @file or /command",
   });
   private readonly menu = new Menu(this.input);
   private readonly chips = h("div", "chips");
@@ -39,6 +39,7 @@ export class Composer {
     private readonly host: Host,
   ) {
     this.send.classList.add("send");
+    this.stop.classList.add("stop");
     this.input.onkeydown = this.press.bind(this);
     this.input.onpaste = this.paste.bind(this);
     this.input.oninput = () => {
@@ -58,7 +59,8 @@ export class Composer {
     const { busy, options, returned, usage } = conversation;
     for (const draft of returned.splice(0).reverse()) this.restore(draft);
     this.stop.hidden = !busy;
-    this.usage.textContent = usage?.size ? `${Math.round((100 * usage.used) / usage.size)}%` : "";
+    const full = usage?.size ? Math.round((100 * usage.used) / usage.size) : 0;
+    this.usage.textContent = full >= 25 ? `${full}% full` : "";
     this.usage.title = usage ? `${usage.used} of ${usage.size} tokens of context` : "";
     const focused = this.pickers.querySelector<HTMLSelectElement>(":focus")?.name;
     this.drawPickers([options], () => options.map((option) => picker(option, conversation)));

@@ -39,7 +39,6 @@ await serve({
       .locator(".statusbar")
       .getByRole("button", { name: new RegExp(text) })
       .waitFor(),
-  shown: (text) => page().getByText(text).filter({ visible: true }).first().waitFor(),
   click: (name) => page().getByRole("button", { name, exact: true }).click(),
   key: (key) => page().keyboard.press(key),
 
@@ -56,7 +55,7 @@ await serve({
   },
 
   async type(after, text) {
-    await toEndOf(after);
+    if (after) await toEndOf(after);
     await page().keyboard.type(text, { delay: 60 });
   },
 
@@ -93,6 +92,13 @@ await serve({
     await command("Refactor...");
     await page().locator(".action-widget").getByText(title).waitFor();
     await page().keyboard.press("Enter");
+  },
+
+  inEditor: (text) =>
+    page().locator(".editor-instance > .monaco-editor .view-line", { hasText: text }).first().waitFor(),
+
+  async reloaded() {
+    await page().waitForEvent("load");
   },
 
   async preview(text) {

@@ -142,6 +142,7 @@ var Composer = class {
     this.link = link2;
     this.host = host;
     this.send.classList.add("send");
+    this.stop.classList.add("stop");
     this.input.onkeydown = this.press.bind(this);
     this.input.onpaste = this.paste.bind(this);
     this.input.oninput = () => {
@@ -160,7 +161,7 @@ var Composer = class {
   input = h("textarea", {
     rows: 1,
     ariaLabel: "Message",
-    placeholder: "Ask anything. @ adds files, / runs commands"
+    placeholder: "Ask anything, @file or /command"
   });
   menu = new Menu(this.input);
   chips = h("div", "chips");
@@ -186,7 +187,8 @@ var Composer = class {
     const { busy, options, returned, usage } = conversation;
     for (const draft2 of returned.splice(0).reverse()) this.restore(draft2);
     this.stop.hidden = !busy;
-    this.usage.textContent = usage?.size ? `${Math.round(100 * usage.used / usage.size)}%` : "";
+    const full = usage?.size ? Math.round(100 * usage.used / usage.size) : 0;
+    this.usage.textContent = full >= 25 ? `${full}% full` : "";
     this.usage.title = usage ? `${usage.used} of ${usage.size} tokens of context` : "";
     const focused = this.pickers.querySelector(":focus")?.name;
     this.drawPickers([options], () => options.map((option) => picker(option, conversation)));
@@ -1579,12 +1581,12 @@ function plotsOf(samples) {
     const total = per === "time" ? last.requests.toLocaleString() : last[per] ? plot.show(last[of] / last[per]) : "–";
     const errors = per === "time" && last.errors > 0 && h("span", "fault", `${last.errors.toLocaleString()} failed`);
     const peak = Math.max(...values, 0);
-    const scale = peak > 0 ? `peak ${plot.show(peak)}` : "quiet";
+    const scale = peak > 0 ? `recent peak ${plot.show(peak)}` : "quiet";
     return h(
       "figure",
       "plot",
-      h("figcaption", "detail", title),
-      h("div", "figures", h("strong", "", total), errors, h("span", "detail", scale)),
+      h("figcaption", "detail", h("span", "", title), h("span", "", scale)),
+      h("div", "figures", h("strong", "", total), errors),
       bars(values, peak, `${title} while this page has been open: ${scale}`)
     );
   });

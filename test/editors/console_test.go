@@ -123,12 +123,13 @@ func TestConsole(t *testing.T) {
 	home.Serve("--port", port(daemon))
 	b.stage("the page goes on after a restart", func(t *testing.T) {
 		b.do("see", "The turn was interrupted")
+		b.do("idle")
+		if n := len(model.Requests("last words")); n != 1 {
+			t.Errorf("the interrupted prompt ran %d times", n)
+		}
 		model.On("are you back", script.Steps(script.Say("Back again")))
 		b.do("say", "are you back")
 		b.do("once", "Back again", "Half an answer", "last words", "Still thinking", "Fixed. Three items")
-		if n := len(model.Requests("last words")) - len(model.Requests("are you back")); n > 1 {
-			t.Errorf("the interrupted prompt ran %d times", n)
-		}
 		b.do("reloadKeepsDraft")
 		b.do("once", "Back again", "last words", "The turn was interrupted")
 	})

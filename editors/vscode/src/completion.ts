@@ -8,7 +8,6 @@ import type { StatusItem } from "./status";
 
 const [prefixLength, suffixLength] = [64_000, 16_000];
 const [cacheSize, cacheMs] = [16, 5 * 60_000];
-const pauseMs = 40; // keys that come faster than this ask for nothing
 
 /** A suggestion, and the text around the cursor when it was made. */
 interface Cached {
@@ -21,6 +20,7 @@ interface Cached {
   time: number;
 }
 
+/** Asks on every key that the cache cannot answer: the daemon joins and drops model calls by itself. */
 export class Completions implements vscode.InlineCompletionItemProvider {
   private cache: Cached[] = [];
 
@@ -40,7 +40,6 @@ export class Completions implements vscode.InlineCompletionItemProvider {
     const known = this.recall(document, position);
     if (known || (automatic && (!this.status.completesByItself || this.client.state.phase !== "up")))
       return known ?? [];
-    if (automatic) await new Promise((resolve) => setTimeout(resolve, pauseMs));
     try {
       if (!automatic) await this.client.ready();
       if (token.isCancellationRequested) return [];

@@ -1,5 +1,4 @@
 import * as vscode from "vscode";
-import { kindOf, messageOf } from "../../shared/rpc";
 import { generateApiDoc, runAction } from "./actions";
 import { Problems } from "./analysis";
 import { Completions } from "./completion";
@@ -7,7 +6,7 @@ import { problems, selection } from "./context";
 import { editable } from "./documents";
 import { serveFiles } from "./files";
 import { Log } from "./log";
-import { inert } from "./notices";
+import { aloud } from "./notices";
 import { Previews } from "./previews";
 import { Refactorings } from "./refactor";
 import { Server } from "./server";
@@ -59,7 +58,9 @@ export function activate(context: vscode.ExtensionContext): void {
     status.item,
     ...previews.disposables,
     ...analysis.disposables,
-    ...Object.entries(commands).map(([name, run]) => register(name, run, log)),
+    ...Object.entries(commands).map(([name, run]) =>
+      vscode.commands.registerCommand(`hermes.${name}`, (argument) => aloud(() => run(argument))),
+    ),
     vscode.languages.registerInlineCompletionItemProvider(editable, completions),
     vscode.languages.registerCodeActionsProvider(editable, refactorings, {
       providedCodeActionKinds: Refactorings.kinds,
@@ -75,16 +76,4 @@ export function activate(context: vscode.ExtensionContext): void {
     }),
   );
   client.wake();
-}
-
-function register(name: string, run: (argument?: unknown) => unknown, log: Log): vscode.Disposable {
-  return vscode.commands.registerCommand(`hermes.${name}`, async (argument?: unknown) => {
-    try {
-      await run(argument);
-    } catch (error) {
-      if (kindOf(error) === "cancelled" || error instanceof vscode.CancellationError) return;
-      log.write("error", `hermes.${name} failed: ${kindOf(error)}`); // the message may quote a file or a model
-      void vscode.window.showErrorMessage(inert(messageOf(error)));
-    }
-  });
 }

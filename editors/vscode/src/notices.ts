@@ -1,4 +1,5 @@
 import * as vscode from "vscode";
+import { kindOf, messageOf } from "../../shared/rpc";
 
 /** Notifications turn [text](target) into a link, even one that runs a command. This keeps it text. */
 export const inert = (text: string) => text.replaceAll("](", "]\u200b(");
@@ -24,4 +25,14 @@ export async function working<T>(
 ): Promise<T> {
   const options = { title: inert(title), location: vscode.ProgressLocation.Notification, cancellable: true };
   return vscode.window.withProgress(options, (progress, token) => task(signalOf(token), progress));
+}
+
+/** Runs something that the user asked for, and tells them if it fails. */
+export async function aloud(task: () => unknown): Promise<void> {
+  try {
+    await task();
+  } catch (error) {
+    if (kindOf(error) === "cancelled" || error instanceof vscode.CancellationError) return;
+    void vscode.window.showErrorMessage(inert(messageOf(error)));
+  }
 }

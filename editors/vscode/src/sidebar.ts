@@ -3,11 +3,11 @@ import * as vscode from "vscode";
 import type { Client } from "../../shared/client";
 import { randomId } from "../../shared/emitter";
 import type { Attachment, Method, Params, PermissionRequest } from "../../shared/protocol";
-import { messageOf, Peer, type Message } from "../../shared/rpc";
+import { Peer, type Message } from "../../shared/rpc";
 import { problems, selection, unsavedAmong } from "./context";
 import { activeEditor, activeRoot } from "./documents";
 import { pickSession } from "./history";
-import { inert } from "./notices";
+import { aloud, inert } from "./notices";
 import type { Previews } from "./previews";
 
 /** All that the view may ask of the daemon unchanged. */
@@ -105,27 +105,13 @@ export class Sidebar implements vscode.WebviewViewProvider {
       return this.client.call("_hermes-acpd/compose", { ...params, context: [...unsaved, ...params.context] });
     });
 
-    const offer = <M extends "host/open" | "host/compare" | "host/insert">(
-      method: M,
-      run: (params: Params<M>) => Thenable<unknown>,
-    ) => {
-      peer.handle(method, (params) => {
-        (async () => run(params))().catch((error: unknown) => vscode.window.showErrorMessage(inert(messageOf(error))));
-        return undefined;
-      });
-    };
-    offer("host/open", ({ path, line = 1 }) =>
-      vscode.window.showTextDocument(vscode.Uri.file(path), { selection: new vscode.Range(line - 1, 0, line - 1, 0) }),
+    peer.handle("host/open", ({ path, line = 1 }) => aloud(() => openAt(path, Math.max(line - 1, 0))));
+    peer.handle("host/compare", ({ path = "", oldText, newText }) =>
+      aloud(() => this.previews.compare(path, oldText ?? "", newText ?? "", `${basename(path)} (the agent's edit)`)),
     );
-    offer("host/compare", ({ path = "", oldText, newText }) =>
-      this.previews.compare(path, oldText ?? "", newText ?? "", `${basename(path)} (the agent's edit)`),
+    peer.handle("host/insert", ({ text }) =>
+      aloud(() => activeEditor().edit((edit) => edit.replace(activeEditor().selection, text))),
     );
-    offer("host/insert", ({ text }) => {
-      const editor = activeEditor();
-      return editor.edit((edit) => {
-        edit.replace(editor.selection, text);
-      });
-    });
   }
 
   private async ask(request: PermissionRequest, withdrawn: AbortSignal) {
@@ -177,4 +163,8 @@ export class Sidebar implements vscode.WebviewViewProvider {
     if (session && !deleted) await this.show(session.cwd, session.sessionId);
     else if (session && session.sessionId === this.shown?.id) await this.show(session.cwd);
   }
+}
+
+function openAt(path: string, line: number) {
+  return vscode.window.showTextDocument(vscode.Uri.file(path), { selection: new vscode.Range(line, 0, line, 0) });
 }
