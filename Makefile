@@ -43,6 +43,7 @@ lint: .cache/golangci-lint/bin/golangci-lint .cache/hermes/installed test/node/n
 bench: build test-tools
 	scripts/install-peers
 	scripts/install-deepagents
+	scripts/install-bridges
 	$(OFFLINE) go test -tags bench -count 1 -timeout 60m -v -run '$(BENCH)' ./test/bench
 
 clean:

@@ -1,0 +1,101 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"hermes-acpd/test/harness"
+)
+
+// processes are those whose cost is counted together.
+type processes []int
+
+// serving lists all that runs in a home but test/fakeagent.
+func serving(home *harness.Home) processes {
+	return slices.DeleteFunc(home.Processes(), func(pid int) bool { return harness.Read("/proc", strconv.Itoa(pid), "comm") == "fakeagent\n" })
+}
+
+// privateMiB is the anonymous resident memory, which leaves out programs' own files.
+func (p processes) privateMiB() float64 { return p.sumMiB("status", "RssAnon:") }
+
+// proportionalMiB is all resident memory, with each shared page divided among those that map it.
+func (p processes) proportionalMiB() float64 { return p.sumMiB("smaps_rollup", "Pss:") }
+
+// peakMiB is the most that each has had resident, its program included.
+func (p processes) peakMiB() float64 { return p.sumMiB("status", "VmHWM:") }
+
+func (p processes) sumMiB(file, field string) (total float64) {
+	for _, pid := range p {
+		_, rest, _ := strings.Cut(harness.Read("/proc", strconv.Itoa(pid), file), field)
+		var kib float64
+		_, _ = fmt.Sscan(rest, &kib) // a process that has just ended counts as nothing
+		total += kib / 1024
+	}
+	return total
+}
+
+func (p processes) cpu() (total time.Duration) {
+	for _, pid := range p {
+		var spent unix.Timespec
+		_ = unix.ClockGettime(int32(^pid<<3|2), &spent) // as clock_getcpuclockid(3) makes it
+		total += time.Duration(spent.Nano())
+	}
+	return total
+}
+
+// cpuOf counts until the processes are quiet again, so that work which they put off is included.
+func (p processes) cpuOf(work func()) time.Duration {
+	before := p.cpu()
+	work()
+	for last := before; ; time.Sleep(60 * time.Millisecond) {
+		now := p.cpu()
+		if now-last < time.Millisecond {
+			return now - before
+		}
+		last = now
+	}
+}
+
+// endAll ends what the test has started in a home.
+func endAll(home *harness.Home) {
+	home.Run("stop")
+	for _, pid := range home.Processes() {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+	}
+}
+
+// startServer runs a server on a free port, and returns once it has answered an HTTP request.
+func startServer(t *testing.T, home *harness.Home, argv func(port string) []string) (addr string, took time.Duration) {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	harness.Check(t, err)
+	addr = free.Addr().String()
+	harness.Check(t, free.Close())
+	_, port, _ := net.SplitHostPort(addr)
+	args := argv(port)
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Env, cmd.Dir = home.Env, home.Dir
+
+	began := time.Now()
+	harness.Check(t, cmd.Start())
+	go func() { _ = cmd.Wait() }() // the home ends it
+	for ; time.Since(began) < harness.Patience; time.Sleep(500 * time.Microsecond) {
+		if res, err := http.Get("http://" + addr + "/health/live"); err == nil {
+			_ = res.Body.Close()
+			return addr, time.Since(began)
+		}
+	}
+	t.Fatalf("%s does not answer", args[0])
+	return "", 0
+}
