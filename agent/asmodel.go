@@ -35,7 +35,7 @@ type standIn struct {
 
 // Ready starts nothing, since a runtime may need a process for each request's workspace.
 func (m *standIn) Ready(context.Context) (ModelTraits, error) {
-	return ModelTraits{Name: m.name, Fill: FillChat}, nil
+	return ModelTraits{Name: m.name, Fill: FillChat, StandIn: true}, nil
 }
 
 func (m *standIn) Generate(ctx context.Context, req Request) iter.Seq2[Delta, error] {

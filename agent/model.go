@@ -32,8 +32,9 @@ const (
 type ModelTraits struct {
 	Name          string // provider:model
 	Fill          Fill
-	ContextTokens int // 0 if unknown
-	Parallel      int // how many calls it serves at once; 0 if there is no known limit
+	ContextTokens int  // 0 if unknown
+	Parallel      int  // how many calls it serves at once; 0 if there is no known limit
+	StandIn       bool // an agent with tools of its own, which gets only what the user asks for
 }
 
 // Request is one model call: a chat, or with Gap a raw completion.

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"hermes-acpd/agent"
 	"hermes-acpd/internal/analysis"
 	"hermes-acpd/internal/workspace"
 	"hermes-acpd/protocol"
@@ -33,15 +34,30 @@ func (s *Service) Analyze(ctx context.Context, req protocol.AnalysisRequest, pro
 		return none, err
 	}
 	if !req.NoModel && (len(req.Checks) == 0 || slices.Contains(req.Checks, protocol.CheckIssues)) {
-		var model timed
-		if model, job.NoModel = s.model(ctx, protocol.MethodAnalysis, s.options.Config[protocol.MethodAnalysis]); job.NoModel == nil {
-			job.Model = model
-		}
+		job.Model, job.NoModel = s.reviewer(ctx, req.Automatic)
 	}
 	if progress == nil {
 		progress = func(protocol.AnalysisProgress) {}
 	}
 	return s.analyzer.Run(ctx, job, progress)
+}
+
+// reviewer returns the model of analysis, or why there is none for this call.
+func (s *Service) reviewer(ctx context.Context, automatic bool) (agent.Model, error) {
+	model, err := s.model(ctx, protocol.MethodAnalysis, s.options.Config[protocol.MethodAnalysis])
+	if err != nil {
+		return nil, err
+	}
+	if automatic {
+		traits, err := model.Ready(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if traits.StandIn {
+			return nil, errors.New("the agent runs tools of its own, so it reviews only when asked: give code/analysis a model under actions")
+		}
+	}
+	return model, nil
 }
 
 func (f subject) isFolder() bool {

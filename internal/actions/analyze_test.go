@@ -120,6 +120,20 @@ func TestAnalysisOfOneFile(t *testing.T) {
 	}
 }
 
+func TestSaveNeverReachesAnAgentWithItsOwnTools(t *testing.T) {
+	for _, c := range []struct {
+		standIn, automatic bool
+		calls              int
+	}{{true, true, 0}, {true, false, 1}, {false, true, 1}} {
+		f := newFixture(t, nil, "a.py", "x = 1").say(clean)
+		f.traits.StandIn = c.standIn
+		result := f.analyze(t, protocol.AnalysisRequest{FilePath: "a.py", Automatic: c.automatic})
+		if len(f.calls()) != c.calls || len(result.Skipped) != 1-c.calls {
+			t.Errorf("%+v: %d calls, %+v", c, len(f.calls()), result.Skipped)
+		}
+	}
+}
+
 func manyFiles(n int) (files []string) {
 	for i := range n {
 		files = append(files, fmt.Sprint(i, ".py"), fmt.Sprint("x = ", i))
