@@ -26,7 +26,10 @@ const poller = new Poller(client);
 
 const draft = sessionStorage.getItem("draft") ?? "";
 const chat = new Chat(conversations, {
-  show: (sessionId) => (location.hash = `session=${sessionId}`),
+  show(sessionId) {
+    if (sessionId) location.hash = `session=${sessionId}`;
+    else if (conversations.current) start(conversations.current.cwd);
+  },
   saveDraft: sessionStorage.setItem.bind(sessionStorage, "draft"),
 });
 chat.composer.restore({ text: draft, attachments: [] });

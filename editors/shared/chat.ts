@@ -103,7 +103,9 @@ export class Chat {
       link.wake();
       conversation.sync();
     };
-    return cause ? [h("span", "", cause), button("Try now", retry, "link")] : [];
+    if (!cause) return [];
+    const anew = link.state.phase === "up" && conversation.id && button("New chat", () => this.host.show(), "link");
+    return [h("span", "", cause), button("Try now", retry, "link"), anew];
   }
 
   private welcomeOf({ cwd, joined }: Conversation): Child[] {

@@ -1,6 +1,6 @@
 import { Emitter } from "./emitter";
 import { own, type Capabilities, type LinkState, type Status } from "./protocol";
-import { messageOf, Peer, RpcError, type Message } from "./rpc";
+import { kindOf, messageOf, Peer, RpcError, type Message } from "./rpc";
 
 /** The daemon, as the chat view needs it. */
 export interface Link extends Pick<Peer, "call" | "handle"> {
@@ -25,12 +25,16 @@ export interface ClientOptions {
   connect(events: ChannelEvents, wanted: boolean): Promise<Channel>;
   /** The params of initialize. */
   hello(): object;
+  /** Comes before each heartbeat, and fails if the daemon is known to be gone. */
+  check?(last: Status): Promise<void>;
   trace?(direction: "sent" | "received", message: Message): void;
 }
 
-const heartbeatMs = 15_000;
+const heartbeatMs = 10_000;
 const silenceMs = 70_000; // the `acp` command may wait a minute for a daemon to start
-const longestPauseMs = 5000;
+
+/** Tries often while a restart may be under way, and seldom once the daemon stays away. */
+const pauseAfter = (failures: number) => Math.min(100 * 2 ** failures, failures < 40 ? 3000 : 30_000);
 
 /** A link that comes back by itself. Calls fail as "disconnected" while it is away. */
 export class Client extends Peer implements Link {
@@ -43,6 +47,7 @@ export class Client extends Peer implements Link {
   private attempt = 0; // what an earlier one reports is ignored
   private wanted = false;
   private failures = 0;
+  private refusal?: string;
   private heard = 0;
   private timer?: ReturnType<typeof setTimeout>;
 
@@ -110,10 +115,13 @@ export class Client extends Peer implements Link {
       await this.greet();
       this.status = (await super.callAny("_hermes-acpd/status", {})) as Status;
       this.failures = 0;
+      this.refusal = undefined;
       this.enter({ phase: "up" });
       this.watch(attempt);
     } catch (error) {
-      this.lost(attempt, messageOf(error));
+      // Why a start failed says more than that the daemon is still not running.
+      if (wanted && attempt === this.attempt) this.refusal = messageOf(error);
+      this.lost(attempt, kindOf(error) === "absent" ? (this.refusal ?? messageOf(error)) : messageOf(error));
     }
   }
 
@@ -161,10 +169,10 @@ export class Client extends Peer implements Link {
     }, pause);
   }
 
-  /** Asks for the daemon's status now. */
-  async refresh(): Promise<void> {
+  private async refresh(): Promise<void> {
     const attempt = this.attempt;
     try {
+      if (this.status) await this.options.check?.(this.status);
       const status = await this.call("_hermes-acpd/status", {});
       // Behind the `acp` command, a restart shows only here.
       if (status.pid !== this.status?.pid) await this.greet();
@@ -178,7 +186,7 @@ export class Client extends Peer implements Link {
   private lost(attempt: number, cause: string): void {
     if (attempt !== this.attempt) return;
     this.close(cause);
-    this.timer = setTimeout(() => void this.connect(false), Math.min(100 * 2 ** this.failures++, longestPauseMs));
+    this.timer = setTimeout(() => void this.connect(false), pauseAfter(this.failures++));
     this.changed.emit();
   }
 

@@ -2,7 +2,7 @@ import type { Link } from "./client";
 import { Emitter, randomId } from "./emitter";
 import { own } from "./protocol";
 import type * as wire from "./protocol";
-import { kindOf, messageOf, RpcError } from "./rpc";
+import { kindOf, messageOf, unanswered } from "./rpc";
 import { Transcript } from "./transcript";
 
 /** A message as the user wrote it. */
@@ -173,10 +173,7 @@ export class Conversation {
   ask(request: wire.PermissionRequest, withdrawn: AbortSignal): Promise<wire.PermissionResult> {
     const item = this.transcript.tool(request.toolCall);
     this.questions++;
-    const answered = new Promise<wire.PermissionResult>((resolve, reject) => {
-      withdrawn.addEventListener("abort", () => {
-        reject(new RpcError("cancelled", "The request was withdrawn.", -32800));
-      });
+    const answered = new Promise<wire.PermissionResult>((resolve) => {
       item.question = {
         request,
         answer(optionId, editedInput) {
@@ -186,7 +183,7 @@ export class Conversation {
       };
     });
     this.changed.emit();
-    return answered.finally(() => {
+    return Promise.race([answered, unanswered(withdrawn)]).finally(() => {
       if (item.question?.request === request) item.question = undefined;
       this.questions--;
       this.transcript.stale.add(item);

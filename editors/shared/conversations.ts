@@ -1,7 +1,7 @@
 import type { Link } from "./client";
 import { Conversation } from "./conversation";
 import { Emitter } from "./emitter";
-import { RpcError } from "./rpc";
+import { unanswered } from "./rpc";
 
 /** The sessions that a window has open: the one that it shows, and those that still work behind it. */
 export class Conversations {
@@ -14,11 +14,10 @@ export class Conversations {
       for (const conversation of this.open) if (link.state.phase !== "up" || !conversation.failure) conversation.sync();
       this.changed.emit();
     });
-    link.handle("session/update", (params) => void this.find(params.sessionId)?.receive(params));
+    link.handle("session/update", (params) => this.find(params.sessionId)?.receive(params));
     link.handle("session/request_permission", (request, withdrawn) => {
       const conversation = this.find(request.sessionId);
-      if (!conversation) throw new RpcError("not_found", "This window has closed the session.", -32002);
-      return conversation.ask(request, withdrawn);
+      return conversation ? conversation.ask(request, withdrawn) : unanswered(withdrawn);
     });
   }
 

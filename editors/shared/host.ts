@@ -2,8 +2,8 @@ import type { Attachment, ToolContent } from "./protocol";
 
 /** What the program around the chat view can do for it. The view offers only what is there. */
 export interface Host {
-  /** Shows a past session. */
-  show(sessionId: string): void;
+  /** Shows a past session, or without an id a new one. */
+  show(sessionId?: string): void;
   /** Keeps what is typed and not yet sent, in case the page is closed. */
   saveDraft(text: string): void;
   openFile?: (path: string, line?: number) => void;

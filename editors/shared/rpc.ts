@@ -20,6 +20,7 @@ export class RpcError extends Error {
   }
 }
 
+const cancelled = () => new RpcError("cancelled", "Cancelled.", -32800);
 export const kindOf = (error: unknown) => (error instanceof RpcError ? error.kind : "internal");
 export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
 
@@ -57,11 +58,11 @@ export class Peer {
   callAny(method: string, params: unknown, signal?: AbortSignal): Promise<unknown> {
     const id = ++this.lastId;
     const withdraw = () => {
-      this.settle(id)?.reject(new RpcError("cancelled", "Cancelled.", -32800));
+      this.settle(id)?.reject(cancelled());
       this.send({ jsonrpc: "2.0", method: "$/cancel_request", params: { requestId: id } });
     };
     return new Promise((resolve, reject) => {
-      if (signal?.aborted) throw new RpcError("cancelled", "Cancelled.", -32800);
+      if (signal?.aborted) throw cancelled();
       this.pending.set(id, { resolve, reject });
       signal?.addEventListener("abort", withdraw);
       this.send({ jsonrpc: "2.0", id, method, params });
@@ -111,4 +112,9 @@ export class Peer {
       this.send(reply);
     }
   }
+}
+
+/** Leaves a request open until it is withdrawn. An error in reply to an approval would count as a refusal. */
+export function unanswered(withdrawn: AbortSignal): Promise<never> {
+  return new Promise((_, reject) => withdrawn.addEventListener("abort", () => reject(cancelled())));
 }

@@ -39,6 +39,11 @@ await serve({
     await tab.goto(url);
   },
 
+  async openSession(id) {
+    await chat.see("Version");
+    await page().evaluate((hash) => (location.hash = hash), `session=${id}`);
+  },
+
   cutLink: () => page().evaluate("lastSocket.close()"),
 
   async overview() {

@@ -40,7 +40,9 @@ export async function shoot(name: string): Promise<void> {
 }
 
 export async function eventually(what: string, holds: () => boolean | Promise<boolean>): Promise<void> {
-  for (const start = Date.now(); !(await holds()); await sleep(50)) {
+  const start = Date.now();
+  while (!(await holds())) {
+    await sleep(50);
     assert(Date.now() - start < patienceMs, `timed out until ${what}`);
   }
 }

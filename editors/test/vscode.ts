@@ -119,6 +119,7 @@ await serve({
   async approval() {
     await view().locator("ins", { hasText: "item.Quantity" }).waitFor();
     await chat.see("Allow once");
+    assert.equal(await page().getByText("The agent waits for your approval").count(), 0, "it is in sight already");
     if (!process.env.SCREENSHOTS) return;
     await shoot("vscode-approval-light");
     await page().emulateMedia({ colorScheme: "dark" });
@@ -133,6 +134,7 @@ await serve({
     await page().mouse.down();
     await page().mouse.move(480, 300);
     await page().mouse.up();
+    await page().mouse.move(800, 18);
   },
 
   async draft(text) {

@@ -331,6 +331,7 @@ var RpcError = class extends Error {
   kind;
   code;
 };
+var cancelled = () => new RpcError("cancelled", "Cancelled.", -32800);
 var kindOf = (error) => error instanceof RpcError ? error.kind : "internal";
 var messageOf = (error) => error instanceof Error ? error.message : String(error);
 var Peer = class {
@@ -355,11 +356,11 @@ var Peer = class {
   callAny(method, params, signal) {
     const id = ++this.lastId;
     const withdraw = () => {
-      this.settle(id)?.reject(new RpcError("cancelled", "Cancelled.", -32800));
+      this.settle(id)?.reject(cancelled());
       this.send({ jsonrpc: "2.0", method: "$/cancel_request", params: { requestId: id } });
     };
     return new Promise((resolve, reject) => {
-      if (signal?.aborted) throw new RpcError("cancelled", "Cancelled.", -32800);
+      if (signal?.aborted) throw cancelled();
       this.pending.set(id, { resolve, reject });
       signal?.addEventListener("abort", withdraw);
       this.send({ jsonrpc: "2.0", id, method, params });
@@ -406,6 +407,9 @@ var Peer = class {
     }
   }
 };
+function unanswered(withdrawn) {
+  return new Promise((_, reject) => withdrawn.addEventListener("abort", () => reject(cancelled())));
+}
 
 // shared/approval.ts
 function approval(question, rawInput) {
@@ -1073,7 +1077,9 @@ var Chat = class {
       link2.wake();
       conversation.sync();
     };
-    return cause ? [h("span", "", cause), button("Try now", retry, "link")] : [];
+    if (!cause) return [];
+    const anew = link2.state.phase === "up" && conversation.id && button("New chat", () => this.host.show(), "link");
+    return [h("span", "", cause), button("Try now", retry, "link"), anew];
   }
   welcomeOf({ cwd, joined }) {
     const recent = h("nav", { className: "recent", ariaLabel: "Past sessions" });
@@ -1112,9 +1118,9 @@ function randomId() {
 }
 
 // shared/client.ts
-var heartbeatMs = 15e3;
+var heartbeatMs = 1e4;
 var silenceMs = 7e4;
-var longestPauseMs = 5e3;
+var pauseAfter = (failures) => Math.min(100 * 2 ** failures, failures < 40 ? 3e3 : 3e4);
 var Client = class extends Peer {
   constructor(options) {
     super((message) => {
@@ -1134,6 +1140,7 @@ var Client = class extends Peer {
   // what an earlier one reports is ignored
   wanted = false;
   failures = 0;
+  refusal;
   heard = 0;
   timer;
   callAny(method, params, signal) {
@@ -1186,10 +1193,12 @@ var Client = class extends Peer {
       await this.greet();
       this.status = await super.callAny("_hermes-acpd/status", {});
       this.failures = 0;
+      this.refusal = void 0;
       this.enter({ phase: "up" });
       this.watch(attempt);
     } catch (error) {
-      this.lost(attempt, messageOf(error));
+      if (wanted && attempt === this.attempt) this.refusal = messageOf(error);
+      this.lost(attempt, kindOf(error) === "absent" ? this.refusal ?? messageOf(error) : messageOf(error));
     }
   }
   eventsOf(attempt) {
@@ -1230,10 +1239,10 @@ var Client = class extends Peer {
       if (this.state.phase === "up") void this.refresh();
     }, pause);
   }
-  /** Asks for the daemon's status now. */
   async refresh() {
     const attempt = this.attempt;
     try {
+      if (this.status) await this.options.check?.(this.status);
       const status = await this.call("_hermes-acpd/status", {});
       if (status.pid !== this.status?.pid) await this.greet();
       this.status = status;
@@ -1245,7 +1254,7 @@ var Client = class extends Peer {
   lost(attempt, cause) {
     if (attempt !== this.attempt) return;
     this.close(cause);
-    this.timer = setTimeout(() => void this.connect(false), Math.min(100 * 2 ** this.failures++, longestPauseMs));
+    this.timer = setTimeout(() => void this.connect(false), pauseAfter(this.failures++));
     this.changed.emit();
   }
   enter(state) {
@@ -1400,10 +1409,7 @@ var Conversation = class {
   ask(request, withdrawn) {
     const item = this.transcript.tool(request.toolCall);
     this.questions++;
-    const answered = new Promise((resolve, reject) => {
-      withdrawn.addEventListener("abort", () => {
-        reject(new RpcError("cancelled", "The request was withdrawn.", -32800));
-      });
+    const answered = new Promise((resolve) => {
       item.question = {
         request,
         answer(optionId, editedInput) {
@@ -1413,7 +1419,7 @@ var Conversation = class {
       };
     });
     this.changed.emit();
-    return answered.finally(() => {
+    return Promise.race([answered, unanswered(withdrawn)]).finally(() => {
       if (item.question?.request === request) item.question = void 0;
       this.questions--;
       this.transcript.stale.add(item);
@@ -1517,11 +1523,10 @@ var Conversations = class {
       for (const conversation of this.open) if (link2.state.phase !== "up" || !conversation.failure) conversation.sync();
       this.changed.emit();
     });
-    link2.handle("session/update", (params) => void this.find(params.sessionId)?.receive(params));
+    link2.handle("session/update", (params) => this.find(params.sessionId)?.receive(params));
     link2.handle("session/request_permission", (request, withdrawn) => {
       const conversation = this.find(request.sessionId);
-      if (!conversation) throw new RpcError("not_found", "This window has closed the session.", -32002);
-      return conversation.ask(request, withdrawn);
+      return conversation ? conversation.ask(request, withdrawn) : unanswered(withdrawn);
     });
   }
   link;
@@ -1890,7 +1895,10 @@ var conversations = new Conversations(client);
 var poller = new Poller(client);
 var draft = sessionStorage.getItem("draft") ?? "";
 var chat = new Chat(conversations, {
-  show: (sessionId) => location.hash = `session=${sessionId}`,
+  show(sessionId) {
+    if (sessionId) location.hash = `session=${sessionId}`;
+    else if (conversations.current) start(conversations.current.cwd);
+  },
   saveDraft: sessionStorage.setItem.bind(sessionStorage, "draft")
 });
 chat.composer.restore({ text: draft, attachments: [] });

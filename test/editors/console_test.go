@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -31,7 +32,8 @@ func consoleLink(home *harness.Home) string {
 // showInConsole opens a session in Chromium, and waits for each text.
 func showInConsole(home *harness.Home, sessionID string, texts ...string) {
 	b := startBrowser(home.T.(*testing.T), "console", nil)
-	b.do("visit", consoleLink(home)+"#session="+sessionID)
+	b.do("visit", consoleLink(home))
+	b.do("openSession", sessionID)
 	b.do("see", texts...)
 }
 
@@ -70,6 +72,7 @@ func bystander(t *testing.T) (url string) {
 }
 
 func TestConsole(t *testing.T) {
+	t.Parallel()
 	model := script.Start(t)
 	root := shopWorkspace(t, model, "docs/prices.md", "Prices are in cents.\n", ".env", "KEY=1\n")
 	home := harness.NewHome(t).UseBuiltin(model).Config("  - name: reviewer\n    model: scripted:mock")
@@ -188,6 +191,13 @@ func consoleChat(b *browser, model *script.Model, root string) {
 		b.do("once", "Two done", "One done")
 	})
 
+	b.stage("a flood of chunks", func(*testing.T) {
+		model.On("flood", script.Steps(script.Say(append(slices.Repeat([]string{"**drop** ", "of rain\n\n"}, 2500), "Dry again")...)))
+		b.do("say", "flood")
+		b.do("once", "Dry again")
+		b.do("idle")
+	})
+
 	b.stage("a link that drops amid an answer loses nothing", func(t *testing.T) {
 		var words []string
 		for i := range 150 {
@@ -207,6 +217,7 @@ func consoleChat(b *browser, model *script.Model, root string) {
 
 // TestConsoleToken runs the browser as another user, who needs the token as everyone does outside Linux.
 func TestConsoleToken(t *testing.T) {
+	t.Parallel()
 	home := harness.NewHome(t).UseBuiltin(script.Start(t))
 	daemon := home.Serve()
 	token := strings.TrimSpace(home.Run("token", "show").Stdout)

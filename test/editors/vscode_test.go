@@ -30,6 +30,7 @@ type vscode struct {
 const setting = "hermesAgentAcp."
 
 func newVSCode(t *testing.T, files ...string) *vscode {
+	t.Parallel()
 	model := script.Start(t)
 	model.On("Complete ", func(request script.Request) script.Reply {
 		if prompt := request.Prompt(); !strings.Contains(prompt, "func Empty") || strings.Contains(prompt, "== 0") {
@@ -183,6 +184,7 @@ func TestVSCodeStdio(t *testing.T) {
 		pid := func() int64 { return gjson.Parse(v.home.Run("status", "--json").Stdout).Get("pid").Int() }
 		before := pid()
 		v.home.Run("stop")
+		v.do("status", "Hermes: offline") // the heartbeat notices, and leaves it stopped
 		if v.goesOn(t); pid() == before {
 			t.Error("the daemon was not restarted")
 		}

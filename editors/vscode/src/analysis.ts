@@ -22,13 +22,13 @@ export class Problems {
   private readonly diagnostics = vscode.languages.createDiagnosticCollection(diagnosticSource);
   private readonly running = new Map<vscode.TextDocument, AbortController>();
   private onProgress?: (progress: Params<"code/analysis/progress">) => void;
-  readonly disposables: vscode.Disposable[];
+  readonly disposables: vscode.ExtensionContext["subscriptions"];
 
   constructor(
     private readonly client: Client,
     private readonly log: Log,
   ) {
-    client.handle("code/analysis/progress", (progress) => void this.onProgress?.(progress));
+    client.handle("code/analysis/progress", (progress) => this.onProgress?.(progress));
     this.disposables = [
       this.diagnostics,
       vscode.workspace.onDidSaveTextDocument(this.saved.bind(this)),

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
 import type { Channel, ChannelEvents } from "../../shared/client";
+import { RpcError } from "../../shared/rpc";
 import type { Log } from "./log";
 import { section, settings } from "./settings";
 
@@ -29,6 +30,21 @@ export function report<T>(...args: string[]): Promise<T> {
       }
     });
   });
+}
+
+/** Gives the daemon's address. The binary asks over its private socket, so a stranger on port 3000 gets nothing. */
+export async function find(start: boolean): Promise<string> {
+  const { url } = await report<{ url?: string }>(start ? "open" : "status");
+  if (!url) throw new RpcError("absent", "The daemon is not running. It starts when you need it.");
+  return url;
+}
+
+export function isAlive(pid: number): boolean {
+  try {
+    return process.kill(pid, 0); // signal 0 only looks
+  } catch {
+    return false;
+  }
 }
 
 /** Launches `hermes-acpd acp`, which joins the daemon or starts it. */

@@ -5,7 +5,7 @@ import { randomId } from "../../shared/emitter";
 import { own } from "../../shared/protocol";
 import { kindOf, RpcError } from "../../shared/rpc";
 import type { Log } from "./log";
-import { launch, report } from "./program";
+import { find, isAlive, launch, report } from "./program";
 import { section, settings } from "./settings";
 
 /** The window's one link to the daemon, of the type that the settings choose. */
@@ -20,6 +20,10 @@ export class Server {
     this.client = new Client({
       connect: this.connect.bind(this),
       hello: this.hello.bind(this),
+      // Any call makes the `acp` command start a daemon, and a heartbeat must not undo a stop.
+      async check({ pid }) {
+        if (!settings.usesSocket() && !isAlive(pid)) await find(false);
+      },
       trace: log.message.bind(log),
     });
   }
@@ -40,14 +44,15 @@ export class Server {
   }
 
   private async connect(events: ChannelEvents, wanted: boolean): Promise<Channel> {
-    if (!settings.usesSocket()) return launch(events, this.log);
+    if (!settings.usesSocket()) {
+      if (!wanted) await find(false);
+      return launch(events, this.log);
+    }
     if (settings.url()) {
       const url = socketUrl(settings.url());
       return dial(url, await this.context.secrets.get(url.origin), events);
     }
-    // The binary asks over the daemon's private socket, so a stranger on port 3000 gets nothing.
-    const { url } = await report<{ url?: string }>(wanted ? "open" : "status");
-    if (!url) throw new Error("The daemon is not running. It starts again when you need it.");
+    const url = await find(wanted);
     return dial(socketUrl(url), undefined, events).catch(async (error: unknown) => {
       if (kindOf(error) !== "auth") throw error;
       return dial(socketUrl(url), (await report<{ token: string }>("token", "show")).token, events);

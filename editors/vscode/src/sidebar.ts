@@ -3,7 +3,7 @@ import * as vscode from "vscode";
 import type { Client } from "../../shared/client";
 import { randomId } from "../../shared/emitter";
 import type { Attachment, Method, Params, PermissionRequest } from "../../shared/protocol";
-import { Peer, type Message } from "../../shared/rpc";
+import { Peer, unanswered, type Message } from "../../shared/rpc";
 import { problems, selection, unsavedAmong } from "./context";
 import { activeEditor, activeRoot } from "./documents";
 import { pickSession } from "./history";
@@ -32,6 +32,7 @@ export class Sidebar implements vscode.WebviewViewProvider {
   private view?: vscode.WebviewView;
   private peer?: Peer; // once the view's script runs
   private readonly due: ((peer: Peer) => void)[] = [];
+  private shown?: Shown;
   private questions = 0;
 
   constructor(
@@ -40,12 +41,8 @@ export class Sidebar implements vscode.WebviewViewProvider {
     private readonly previews: Previews,
   ) {
     client.changed.on(() => this.peer?.notify("host/state", client.state));
-    client.handle("session/update", (update) => void this.peer?.notify("session/update", update));
+    client.handle("session/update", (update) => this.peer?.notify("session/update", update));
     client.handle("session/request_permission", this.ask.bind(this));
-  }
-
-  private get shown(): Shown | undefined {
-    return this.context.workspaceState.get<Shown>("session");
   }
 
   resolveWebviewView(view: vscode.WebviewView): void {
@@ -79,7 +76,7 @@ export class Sidebar implements vscode.WebviewViewProvider {
     for (const method of passed) peer.handle(method, (params) => this.client.call(method, params));
     this.serve(peer);
 
-    const { id: sessionId, cwd = activeRoot() ?? "" } = this.shown ?? {};
+    const { id: sessionId, cwd = activeRoot() ?? "" } = this.context.workspaceState.get<Shown>("session") ?? {};
     this.client.wake();
     peer.notify("host/state", this.client.state);
     peer.notify("host/show", { cwd, sessionId, draft: this.context.workspaceState.get<string>("draft") });
@@ -94,8 +91,9 @@ export class Sidebar implements vscode.WebviewViewProvider {
     peer.handle("host/remember", ({ session, draft }) => {
       if (draft !== undefined) void state.update("draft", draft);
       if (!session) return;
+      this.shown = session;
       void state.update("session", session.title ? session : undefined); // an unused one is not worth reopening
-      if (this.view) this.view.description = session.title;
+      if (this.view) this.view.title = session.title || undefined;
     });
     peer.handle("host/context", ({ kind }) => ({ attachment: kind === "problems" ? problems() : selection() }));
     peer.handle("_hermes-acpd/compose", async (params) => {
@@ -125,13 +123,7 @@ export class Sidebar implements vscode.WebviewViewProvider {
     }
     this.count(1);
     try {
-      // With no view the question stays open, since an error would count as a refusal.
-      const peer =
-        this.peer ??
-        (await new Promise<never>((_, reject) => {
-          withdrawn.addEventListener("abort", reject);
-        }));
-      return await peer.call("session/request_permission", request, withdrawn);
+      return await (this.peer?.call("session/request_permission", request, withdrawn) ?? unanswered(withdrawn));
     } finally {
       this.count(-1);
     }
