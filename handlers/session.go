@@ -74,7 +74,7 @@ func (c *connection) deleteSession(ctx context.Context, req protocol.SessionRef)
 func (c *connection) prompt(_ *rpc.Call, req protocol.PromptRequest) (rpc.Work, error) {
 	w := c.window.Load()
 	return with(c, req.SessionID, func(s *session.Session) (rpc.Work, error) {
-		turn, err := c.submit(s, w, session.Prompt{ID: req.Meta.Own.PromptID, Blocks: req.Prompt})
+		turn, err := c.submit(s, w, session.Prompt{ID: req.Meta.Own.PromptID, Mode: req.Meta.Own.Mode, Blocks: req.Prompt})
 		return func(ctx context.Context) (any, error) {
 			result, err := turn.Wait(ctx, w)
 			return protocol.PromptResult{StopReason: result.Stop}, err

@@ -139,6 +139,7 @@ type PromptRequest struct {
 type PromptMeta struct {
 	// PromptID makes a prompt safe to send again: a known one gives its turn's result and runs nothing.
 	PromptID string `json:"promptId,omitzero"`
+	Mode     string `json:"mode,omitzero"` // for this turn alone
 }
 
 // PromptResult is the result of session/prompt.

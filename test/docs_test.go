@@ -15,7 +15,7 @@ import (
 func TestDocsPointAtWhatExists(t *testing.T) {
 	var tests strings.Builder
 	harness.Check(t, filepath.WalkDir(harness.Repo(), func(path string, entry fs.DirEntry, err error) error {
-		if entry.Name() == ".cache" || entry.Name() == "node_modules" {
+		if entry.IsDir() && (entry.Name() == ".cache" || entry.Name() == "node_modules") {
 			return fs.SkipDir
 		}
 		if strings.HasSuffix(path, "_test.go") {

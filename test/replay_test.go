@@ -10,6 +10,7 @@ import (
 	"time"
 
 	acp "github.com/coder/acp-go-sdk"
+	"github.com/tidwall/gjson"
 
 	"hermes-acpd/test/harness"
 )
@@ -65,4 +66,40 @@ func TestGoSDKLoadsALongSession(t *testing.T) {
 	_, err = conn.LoadSession(t.Context(), acp.LoadSessionRequest{SessionId: acp.SessionId(id), Cwd: root, McpServers: []acp.McpServer{}})
 	harness.Check(t, err)
 	wantSame(t, "updates before the reply", client.seen.Load(), updates)
+}
+
+func peakMiB(pid int) (mib int) {
+	_, rest, _ := strings.Cut(harness.Read(fmt.Sprintf("/proc/%d/status", pid)), "VmHWM:")
+	_, _ = fmt.Sscan(rest, &mib)
+	return mib >> 10
+}
+
+func TestMemoryDoesNotGrowWithASession(t *testing.T) {
+	d := harness.NewHome(t).Config("agents: [{name: forgetful, command: %q}]", harness.Build(t, "./test/fakeagent")).Serve()
+	id := harness.Result(t, d.Curl("session/new", harness.Object{"cwd": harness.Workspace(t)})).Get("sessionId").Str
+	prompt := func(text string) {
+		harness.Result(t, d.Curl("session/prompt", harness.Object{"sessionId": id, "prompt": []any{harness.Object{"type": "text", "text": text}}}))
+	}
+	for range 60 {
+		prompt(strings.Repeat("say "+strings.Repeat("x", 10_000)+"\n", 100)) // 2 MB a turn
+	}
+	d.Stop()
+
+	d = d.Serve()
+	before := peakMiB(d.PID)
+	prompt("the agent has to be told all that")
+	export := d.Command("sessions", "export", id)
+	harness.Check(t, export.Run())
+	if grown := peakMiB(d.PID) - before; before == 0 || grown > 60 {
+		t.Errorf("retelling and replaying 120 MB took %d MiB more", grown)
+	}
+}
+
+func TestAQuerysModeIsItsOwn(t *testing.T) {
+	d := harness.NewHome(t).Config("agents: [{name: fake, command: %q}]", harness.Build(t, "./test/fakeagent")).Serve()
+	s := d.TCP().Initialize(nil).NewSession(harness.Workspace(t))
+	harness.Result(t, d.Curl("chat/query", harness.Object{"session_id": s.ID, "query": "hi", "mode": "design"}))
+	s.AwaitText("PONG")
+	modes := gjson.Get(s.Prompt("report"), `received.#(method=="session/set_mode")#.params.modeId`).Raw
+	wantSame(t, "the modes that the agent was put in", modes, `["design","code"]`)
 }

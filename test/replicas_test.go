@@ -64,6 +64,13 @@ func TestReplicasShareASession(t *testing.T) {
 	wantSame(t, "a turn on the first replica again", runner.Prompt("third"), "PONG")
 	wantText(t, "its history", r.model.Requests("third")[0].Body, "next")
 
+	for range 20 { // a cancel while the lease is being taken must not leave it taken
+		turn := runner.Send("stall")
+		runner.Cancel()
+		wantSame(t, "a cancel right behind its prompt", stopReason(runner, turn), "cancelled")
+		wantSame(t, "a turn elsewhere after it", stopReason(watcher, watcher.Send("again")), "end_turn")
+	}
+
 	approver.Call("session/delete", harness.Object{"sessionId": runner.ID})
 	harness.Eventually(t, "the session is gone everywhere", func() bool {
 		return runner.Try("session/resume", harness.Object{"sessionId": runner.ID}).Get("error.code").Int() == -32002

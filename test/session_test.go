@@ -360,3 +360,25 @@ func TestChatQuery(t *testing.T) {
 	}
 	wantSame(t, "messages in the second one-shot query", model.Requests("lone")[1].Get(`messages.#(role=="user")#|#`).Int(), 1)
 }
+
+func TestDeletingABusySessionHarmsNoOther(t *testing.T) {
+	d, model := sessionDaemon(t)
+	model.On("stream", script.Steps(script.Reply{Chunks: numbered(100_000), Pace: time.Millisecond}))
+	bystander := d.TCP().NewSession(harness.Workspace(t))
+	streaming := bystander.Send("stream")
+	c, root := d.TCP(), harness.Workspace(t)
+	for range 40 {
+		s := c.NewSession(root)
+		calls := []harness.Pending{s.Send("one"), s.Begin("session/delete", harness.Object{"sessionId": s.ID})}
+		for range 8 {
+			calls = append(calls, s.Send("more"))
+		}
+		for _, call := range calls {
+			if reply := c.Wait(call); reply.Get("error").Exists() && reply.Get("error.code").Int() != -32002 {
+				t.Fatalf("a call around the delete got %s", reply.Raw)
+			}
+		}
+	}
+	bystander.Cancel()
+	wantSame(t, "the other session's turn", stopReason(bystander, streaming), "cancelled")
+}

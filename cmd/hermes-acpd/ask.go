@@ -41,37 +41,36 @@ func askCommand(app *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			err = prompt(cmd.Context(), conn, id, strings.Join(args, " "))
-			out.aside("Go on with: hermes-acpd ask --session " + id + " TEXT")
+			err = prompt(cmd.Context(), conn, id, flags.mode, strings.Join(args, " "))
+			if protocol.KindOf(err) != protocol.KindNotFound {
+				out.aside("Go on with: hermes-acpd ask --session " + id + " TEXT")
+			}
 			return err
 		},
 	}
 	cmd.Flags().StringVar(&flags.agent, "agent", "", "the agent to ask")
-	cmd.Flags().StringVar(&flags.mode, "mode", "", "agent, accept-edits, plan or ask")
+	cmd.Flags().StringVar(&flags.mode, "mode", "", "for this turn: agent, accept-edits, plan or ask")
 	cmd.Flags().StringVar(&flags.session, "session", "", "go on with this session")
 	return cmd
 }
 
+// openSession does not join a session that exists, so that the turns of its editors stay theirs.
 func openSession(ctx context.Context, conn *rpc.Conn, flags askFlags) (id string, err error) {
-	method, req := "session/resume", protocol.OpenRequest{SessionID: flags.session}
-	if flags.session == "" {
-		method, req.Meta.Own.Agent = "session/new", flags.agent
-		if req.Cwd, err = currentWorkspace(); err != nil {
-			return "", err
+	if flags.session != "" {
+		if flags.agent != "" {
+			err = conn.Call(ctx, "session/set_config_option", map[string]string{"sessionId": flags.session, "configId": protocol.OptionAgent, "value": flags.agent}, nil)
 		}
-		flags.agent = ""
+		return flags.session, err
 	}
-	var opened protocol.OpenResult
-	if err := conn.Call(ctx, method, req, &opened); err != nil {
-		return "", err
+	var (
+		req    protocol.OpenRequest
+		opened protocol.OpenResult
+	)
+	req.Meta.Own.Agent = flags.agent
+	if req.Cwd, err = currentWorkspace(); err == nil {
+		err = conn.Call(ctx, "session/new", req, &opened)
 	}
-	id = cmp.Or(opened.SessionID, flags.session)
-	for _, pick := range [][2]string{{protocol.OptionAgent, flags.agent}, {protocol.OptionMode, flags.mode}} {
-		if pick[1] != "" && err == nil {
-			err = conn.Call(ctx, "session/set_config_option", map[string]string{"sessionId": id, "configId": pick[0], "value": pick[1]}, nil)
-		}
-	}
-	return id, err
+	return opened.SessionID, err
 }
 
 // currentWorkspace is the repository around the current folder, or else that folder.
@@ -87,7 +86,7 @@ func currentWorkspace() (string, error) {
 }
 
 // prompt runs a turn. An interrupt cancels it, since merely leaving would let it go on.
-func prompt(interrupted context.Context, conn *rpc.Conn, id, text string) error {
+func prompt(interrupted context.Context, conn *rpc.Conn, id, mode, text string) error {
 	ctx, giveUp := context.WithCancel(context.WithoutCancel(interrupted))
 	defer giveUp()
 	defer context.AfterFunc(interrupted, func() {
@@ -95,7 +94,9 @@ func prompt(interrupted context.Context, conn *rpc.Conn, id, text string) error 
 		_ = conn.Notify(ctx, "session/cancel", protocol.SessionRef{SessionID: id})
 	})()
 	var result protocol.PromptResult
-	err := conn.Call(ctx, "session/prompt", protocol.PromptRequest{SessionID: id, Prompt: []protocol.Block{protocol.Text(text)}}, &result)
+	req := protocol.PromptRequest{SessionID: id, Prompt: []protocol.Block{protocol.Text(text)}}
+	req.Meta.Own.Mode = mode
+	err := conn.Call(ctx, "session/prompt", req, &result)
 	if err == nil && result.StopReason != protocol.EndTurn {
 		return fmt.Errorf("the turn ended early: %s", result.StopReason)
 	}

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"encoding/binary"
 	"hash/crc32"
+	"sync"
 )
 
 // Kind says what an entry's data is. The session gives the values their meaning.
@@ -19,10 +20,17 @@ type Entry struct {
 // batchBytes bounds a row, and so what a reader holds, unless one entry is larger.
 const batchBytes = 256 << 10
 
+var blobs = sync.Pool{New: func() any { return new([]byte) }}
+
 // insertBatches stores entries in as few rows as their sizes and numbers allow.
 func insertBatches(tx *sql.Tx, session string, entries []Entry) error {
-	var blob []byte
-	first := 0
+	buffer := blobs.Get().(*[]byte)
+	blob, first := (*buffer)[:0], 0
+	defer func() {
+		if *buffer = blob; cap(blob) <= 2*batchBytes {
+			blobs.Put(buffer)
+		}
+	}()
 	for i, entry := range entries {
 		blob = binary.AppendUvarint(append(blob, byte(entry.Kind)), uint64(len(entry.Data)))
 		blob = append(blob, entry.Data...)

@@ -25,15 +25,18 @@ func (l *Log) Acquire(ctx context.Context) (bool, error) {
 	if runner == "" {
 		return false, j.Check()
 	}
-	taken, err := changed(ctx, j.db, "UPDATE sessions SET holder = $1 WHERE id = $2 AND (holder = $1 OR holder NOT IN "+liveRunners+")", runner, l.session)
+	// A cancelled statement may still commit, and the lease would then be held unknowingly.
+	whole, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseTime/2)
+	defer cancel()
+	taken, err := changed(whole, j.db, "UPDATE sessions SET holder = $1 WHERE id = $2 AND (holder = $1 OR holder NOT IN "+liveRunners+")", runner, l.session)
+	l.mu.Lock()
+	l.dropLocked()
+	l.owed = taken || err != nil
+	l.mu.Unlock()
 	if err != nil || !taken {
 		return false, j.explain(err)
 	}
-	l.mu.Lock()
-	l.dropLocked()
-	l.owed = true
-	l.mu.Unlock()
-	if _, _, err := l.Refresh(ctx); err != nil {
+	if _, _, err := l.Refresh(whole); err != nil {
 		return false, err
 	}
 	l.mu.Lock()

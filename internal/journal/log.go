@@ -32,6 +32,7 @@ type Log struct {
 	failure  error  // of the last flush
 	watchers []chan<- struct{}
 	holder   string // on a shared journal: the runner as which the lease was taken, or ""
+	deleted  bool
 	owed     bool
 }
 
@@ -73,6 +74,9 @@ func (l *Log) Keep(change Change) {
 	defer l.appending.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.deleted { // the write would fail, and with it those of all other sessions
+		return
+	}
 	l.turns = append(l.turns, change.Turns...)
 	for _, entry := range change.Entries {
 		l.keepLocked(entry)

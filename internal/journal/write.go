@@ -78,7 +78,11 @@ func (p *pendingWrite) settle(err error) {
 		l.stored = added[len(added)-1].Seq
 		l.advanceLocked(l.stored)
 	}
-	l.tail = append([]Entry(nil), l.tail[len(p.tail):]...)
+	if rest := l.tail[len(p.tail):]; len(rest) > 0 { // the stream goes on, likely at the same pace
+		l.tail = append(make([]Entry, 0, len(l.tail)), rest...)
+	} else {
+		l.tail = nil
+	}
 	l.size -= p.size
 	l.turns = l.turns[len(p.turns):]
 	if len(l.tail) > 0 {

@@ -115,6 +115,9 @@ func (t *Turn) undo() (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if len(restored) == 0 {
+		return "That turn's edits had already been taken back.", s.edit(func(h *journal.Header) { h.Undoable = h.Undoable[:len(h.Undoable)-1] })
+	}
 	files := strings.Join(restored, ", ")
 	err = s.edit(func(h *journal.Header) {
 		h.Undoable = h.Undoable[:len(h.Undoable)-1]
@@ -144,7 +147,7 @@ const summaryRequest = `Summarize this conversation between a user and a coding 
 
 func (t *Turn) compact() (string, error) {
 	s := t.s
-	messages, err := s.messages(t.ctx, t.after)
+	messages, err := s.messages(t.ctx, t.after, retellBudget)
 	if err != nil || len(messages) == 0 {
 		return "There is nothing to compact.", err
 	}

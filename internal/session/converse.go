@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -39,14 +40,13 @@ func (t *Turn) converse(command, input string) (protocol.StopReason, error) {
 
 	outcome, err := l.conversation.Run(t.ctx, prompt)
 	s.count(h.Agent.Name, outcome.Usage)
-	switch {
-	case t.ctx.Err() != nil:
-	case err != nil:
+	if err != nil && t.ctx.Err() == nil {
 		s.drop(l)
-	case prefaced:
-		err = s.edit(func(h *journal.Header) {
+	}
+	if prefaced && (t.heard.Load() || err == nil && t.ctx.Err() == nil) {
+		err = cmp.Or(err, s.edit(func(h *journal.Header) {
 			h.Copies[s.m.Replica], h.Reminder = journal.Copy{State: h.Copies[s.m.Replica].State}, ""
-		})
+		}))
 	}
 	return outcome.Stop, err
 }
@@ -55,6 +55,9 @@ func (t *Turn) compose(a *Agent, ws *workspace.Workspace, command, input string)
 	prompt := agent.Prompt{Blocks: t.prompt.Blocks, Env: t.env, Settings: map[string]string{}}
 	maps.Copy(prompt.Settings, t.s.header.Load().Settings)
 	if t.prompt.Mode != "" {
+		if err := t.borrowMode(); err != nil {
+			return prompt, err
+		}
 		prompt.Settings[protocol.OptionMode] = t.prompt.Mode
 	}
 	for _, configured := range configuredCommands(a, ws) {
@@ -85,6 +88,18 @@ func (t *Turn) compose(a *Agent, ws *workspace.Workspace, command, input string)
 	return prompt, nil
 }
 
+// borrowMode checks the turn's own mode, and stores the session's, to which the next turn returns.
+func (t *Turn) borrowMode() error {
+	s := t.s
+	if err := s.Check(t.ctx, protocol.OptionMode, t.prompt.Mode); err != nil || s.header.Load().Settings[protocol.OptionMode] != "" {
+		return err
+	}
+	usual, _ := find(s.Options(), protocol.OptionMode)
+	return s.edit(func(h *journal.Header) {
+		h.Settings[protocol.OptionMode] = cmp.Or(h.Settings[protocol.OptionMode], usual.Current)
+	})
+}
+
 func customized(a *Agent, ws *workspace.Workspace) bool {
 	project, err := ws.Project()
 	return err != nil || a.Profile.SystemPrompt+project.SystemPrompt != "" ||
@@ -108,7 +123,7 @@ func (t *Turn) warn(warnings []string) {
 func (t *Turn) preface(h *journal.Header, blocks []protocol.Block) ([]protocol.Block, error) {
 	var missed []protocol.Block
 	if h.Copies[t.s.m.Replica].Retell {
-		messages, err := t.s.messages(t.ctx, t.after)
+		messages, err := t.s.messages(t.ctx, t.after, retellBudget)
 		if err != nil {
 			return nil, err
 		}

@@ -18,11 +18,18 @@ const (
 	noResult    = "No result: the turn ended before this call finished. It may have run in part."
 )
 
-// messages returns the conversation as a model should see it, up to an entry.
-func (s *Session) messages(ctx context.Context, upTo int64) ([]agent.Message, error) {
+// Reading a history keeps only its last turns, so that memory does not grow with a session.
+const (
+	retellBudget  = 2 << 20
+	historyBudget = 16 << 20 // more than any model's context
+)
+
+// messages returns the conversation as a model should see it, up to an entry: as many of its last
+// turns as fit in about budget bytes, and always the last one.
+func (s *Session) messages(ctx context.Context, upTo int64, budget int) ([]agent.Message, error) {
 	var (
-		all  []agent.Message
-		turn pastTurn
+		turns = []*pastTurn{{}}
+		size  int
 	)
 	for entry, err := range s.log.Range(ctx, s.header.Load().Since, upTo) {
 		if err != nil {
@@ -30,24 +37,46 @@ func (s *Session) messages(ctx context.Context, upTo int64) ([]agent.Message, er
 		}
 		switch entry.Kind {
 		case promptEntry:
-			all = append(all, turn.messages()...)
-			opened := decode[opening](entry.Data)
-			turn = pastTurn{exact: opened.Local, shown: []agent.Message{{Role: agent.User, Content: opened.Blocks}}}
+			turns = append(turns, &pastTurn{})
 		case rewriteEntry:
-			all, turn = nil, pastTurn{exact: true, recorded: decode[[]agent.Message](entry.Data)}
-		case messageEntry:
-			turn.exact, turn.recorded = true, append(turn.recorded, decode[agent.Message](entry.Data))
-		case updateEntry:
-			if !turn.exact && turn.shown != nil {
-				turn.observe(entry)
-			}
+			turns, size = []*pastTurn{{}}, 0
+		}
+		turn := turns[len(turns)-1]
+		size -= turn.size
+		turn.read(entry, budget)
+		for size += turn.size; size > budget && len(turns) > 2; turns = turns[1:] {
+			size, turns[0] = size-turns[0].size, nil
 		}
 	}
-	return append(all, turn.messages()...), nil
+	var all []agent.Message
+	for _, turn := range turns {
+		all = append(all, turn.messages()...)
+	}
+	return all, nil
+}
+
+func (p *pastTurn) read(entry journal.Entry, budget int) {
+	switch entry.Kind {
+	case promptEntry:
+		opened := decode[opening](entry.Data)
+		p.exact, p.shown, p.size = opened.Local, []agent.Message{{Role: agent.User, Content: opened.Blocks}}, len(entry.Data)
+	case rewriteEntry:
+		p.exact, p.recorded, p.size = true, decode[[]agent.Message](entry.Data), len(entry.Data)
+	case messageEntry:
+		if !p.exact {
+			*p = pastTurn{exact: true}
+		}
+		p.recorded, p.size = append(p.recorded, decode[agent.Message](entry.Data)), p.size+len(entry.Data)
+	case updateEntry:
+		if !p.exact && p.shown != nil && p.size < budget {
+			p.observe(entry)
+		}
+	}
 }
 
 // pastTurn gathers one turn: as its runtime recorded it or, failing that, as the windows saw it.
 type pastTurn struct {
+	size     int
 	exact    bool
 	recorded []agent.Message
 
@@ -60,9 +89,11 @@ func (p *pastTurn) observe(entry journal.Entry) {
 	update := protocol.Update(entry.Data)
 	switch update.Kind() {
 	case protocol.AgentChunk:
-		p.text.WriteString(update.Get("content.text").Str)
+		n, _ := p.text.WriteString(update.Get("content.text").Str)
+		p.size += n
 	case protocol.ToolStarted, protocol.ToolChanged:
 		p.observeCard(entry.Seq, update)
+		p.size += min(len(update), toolBytes)
 	}
 }
 
@@ -89,6 +120,8 @@ func (p *pastTurn) observeCard(seq int64, update protocol.Update) {
 			texts = append(texts, text.Str)
 		}
 		text := cmp.Or(strings.Join(texts, "\n"), update.Get("rawOutput").String(), status)
+		text = strings.Clone(clip(text, 8*toolBytes))
+		p.size += len(text)
 		p.shown[at].Content, p.shown[at].Failed = []protocol.Block{protocol.Text(text)}, status == protocol.Failed
 	}
 }

@@ -192,6 +192,7 @@ func (l *link) turn() *Turn {
 func (l *link) Emit(update protocol.Update) {
 	switch kind, t := update.Kind(), l.turn(); {
 	case t != nil:
+		t.heard.Store(true)
 		t.emit(kind, update)
 	case l.ctx.Err() == nil && (kind == protocol.Noticed || kind == protocol.UsageChanged):
 		// Anything else between turns would show under the wrong question.
@@ -207,6 +208,7 @@ func (l *link) Use(ctx context.Context, call agent.ToolCall) (agent.ToolResult, 
 		return agent.ToolResult{}, err
 	}
 	defer exit()
+	t.heard.Store(true)
 	box, err := l.s.toolbox()
 	if err != nil {
 		return agent.ToolResult{}, err
@@ -231,9 +233,9 @@ func (l *link) Ask(ctx context.Context, method string, params protocol.Raw) (pro
 // Messages implements agent.History.
 func (l *link) Messages(ctx context.Context) ([]agent.Message, error) {
 	if t := l.turn(); t != nil {
-		return l.s.messages(ctx, t.after)
+		return l.s.messages(ctx, t.after, historyBudget)
 	}
-	return l.s.messages(ctx, l.s.log.Last())
+	return l.s.messages(ctx, l.s.log.Last(), historyBudget)
 }
 
 // Record implements agent.History.

@@ -33,8 +33,10 @@ func (s *Session) Options() []protocol.ConfigOption {
 		options = slices.Insert(options, 0, enforcedModes())
 	}
 	for i, option := range options {
-		if picked := h.Settings[option.ID]; offered(option, picked) {
-			options[i].Current = picked
+		if picked := h.Settings[option.ID]; picked != "" {
+			if options[i].Current = picked; !offered(option, picked) { // it is still the one that is used
+				options[i].Options = append(slices.Clip(option.Options), protocol.Choice{Value: picked, Name: picked})
+			}
 		}
 	}
 
@@ -88,6 +90,9 @@ func (l *link) Offer(offer agent.Offer) {
 
 	// A value that the agent changes by itself, such as leaving its plan mode, replaces the user's pick.
 	for _, option := range offer.Options {
+		if t := l.turn(); t != nil && t.prompt.Mode != "" && option.ID == protocol.OptionMode {
+			continue
+		}
 		was, _ := find(old.Options, option.ID)
 		if picked, ok := s.header.Load().Settings[option.ID]; again && ok && was.Current == picked && option.Current != picked {
 			if err := l.edit(func(h *journal.Header) { h.Settings[option.ID] = option.Current }); err != nil {

@@ -16,10 +16,10 @@ const queueLength = 32
 type Prompt struct {
 	ID     string // optional; a known one gives that turn again
 	Blocks []protocol.Block
-	// Query is a one-shot question: its answer is collected, it has a mode of its own, and an
-	// approval that nobody is there to answer is refused.
+	Mode   string // optional; for this turn alone
+	// Query is a one-shot question: its answer is collected, and an approval that nobody is
+	// there to answer is refused.
 	Query bool
-	Mode  string
 }
 
 // Submit queues a turn. It does not wait, so that a cancel right behind the prompt finds it.
@@ -31,6 +31,9 @@ func (s *Session) Submit(w *Window, prompt Prompt) (*Turn, error) {
 	defer s.mu.Unlock()
 	if t, err := s.knownLocked(w, prompt.ID); t != nil || err != nil {
 		return t, err
+	}
+	if s.deleting.Load() {
+		return nil, protocol.KindNotFound.Errorf("the session %s is being deleted", s.ID)
 	}
 	if len(s.queue) >= queueLength {
 		return nil, protocol.KindBusy.Errorf("%d prompts already wait in this session: try again when a turn has ended", queueLength)
@@ -49,10 +52,6 @@ func (s *Session) Submit(w *Window, prompt Prompt) (*Turn, error) {
 	t.ctx, t.cancel = context.WithCancelCause(s.m.ctx)
 	if v := s.viewLocked(w); v != nil {
 		t.cwd = v.cwd
-	} else if w.peer.Reach() != rpc.RepliesOnly {
-		v = s.newView(w, "", w.acp || !prompt.Query)
-		s.attachLocked(v)
-		t.passing = prompt.Query
 	}
 
 	waits, ahead, applied, freed := len(s.queue) > 0, s.freed, s.applied, make(chan struct{})
@@ -144,6 +143,27 @@ func (s *Session) cancelAll(cause error) []*Turn {
 	return slices.Clone(s.queue)
 }
 
+// admitGuest gives a caller that has not joined the session a view of this turn alone.
+func (t *Turn) admitGuest() {
+	s, w := t.s, t.window
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.viewLocked(w) == nil && w.peer.Reach() != rpc.RepliesOnly {
+		t.guest = s.newView(w, "", w.acp || !t.prompt.Query)
+		s.attachLocked(t.guest)
+	}
+}
+
+// dismissGuest keeps later turns from that caller, who is still sent the rest of this one.
+func (t *Turn) dismissGuest() {
+	if s := t.s; t.guest != nil {
+		t.guest.until.Store(s.log.Last())
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.views = slices.DeleteFunc(s.views, func(v *view) bool { return v == t.guest })
+	}
+}
+
 // Result is what a turn's caller is told.
 type Result struct {
 	Stop   protocol.StopReason
@@ -162,12 +182,11 @@ func (t *Turn) Wait(ctx context.Context, w *Window) (Result, error) {
 		t.cancel(context.Canceled)
 		<-t.done
 	}
-	v := t.s.view(w)
-	v.catchUp()
-	if v != nil && t.passing {
-		t.s.mu.Lock()
-		t.s.removeLocked(v)
-		t.s.mu.Unlock()
+	if v := t.guest; v != nil && v.w == w {
+		v.catchUp()
+		v.leave()
+	} else {
+		t.s.view(w).catchUp()
 	}
 	return Result{t.result.Stop, t.answer.String()}, t.result.err()
 }

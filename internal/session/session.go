@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,7 +37,8 @@ type Session struct {
 	news    atomic.Int32  // how much news absorb has yet to act on
 	heard   chan struct{} // signalled when it has
 
-	active atomic.Pointer[Turn] // the turn that has the runtime
+	deleting atomic.Bool          // it takes no more prompts
+	active   atomic.Pointer[Turn] // the turn that has the runtime
 
 	mu         sync.Mutex
 	views      []*view
@@ -130,16 +132,21 @@ func (s *Session) Within(cwd string) error {
 
 // adoptLocked takes over what a window brings. The first window also chooses the MCP servers.
 func (s *Session) adoptLocked(w *Window, servers []protocol.MCPServer) {
-	if len(s.queue) > 0 || len(s.views) > 0 {
+	if len(s.queue) > 0 || s.attendedLocked() {
 		return
 	}
 	if w.Env != nil {
 		s.env = w.Env
 	}
-	if len(servers)+len(s.mcpServers) > 0 && !reflect.DeepEqual(servers, s.mcpServers) {
+	if len(servers)+len(s.mcpServers) > 0 && !reflect.DeepEqual(servers, s.mcpServers) && (s.box == nil || !s.box.Busy()) {
 		s.mcpServers = servers
 		s.m.tasks.Go(s.detachLocked())
 	}
+}
+
+// attendedLocked reports whether a window has the session open for more than reading.
+func (s *Session) attendedLocked() bool {
+	return slices.ContainsFunc(s.views, func(v *view) bool { return v.answers })
 }
 
 func (s *Session) envLocked() []string {
@@ -209,10 +216,12 @@ func (m *Manager) Delete(ctx context.Context, id string) error {
 		return err
 	}
 	defer s.Release()
+	s.deleting.Store(true)
 	for _, t := range s.cancelAll(context.Canceled) {
 		<-t.done
 	}
 	if err := s.log.Delete(ctx); err != nil {
+		s.deleting.Store(false)
 		return err
 	}
 	s.m.forget(s)

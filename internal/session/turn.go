@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -27,20 +28,21 @@ const (
 
 // Turn is one prompt being worked on. Its context comes from the session, never from a request.
 type Turn struct {
-	s       *Session
-	prompt  Prompt
-	window  *Window
-	env     []string
-	cwd     string
-	passing bool // the window has a view only for this turn
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	queued  bool  // the prompt was stored while it waited
-	after   int64 // the entry before the turn's prompt
+	s      *Session
+	prompt Prompt
+	window *Window
+	env    []string
+	cwd    string
+	guest  *view // of a window that has not joined the session
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	queued bool  // the prompt was stored while it waited
+	after  int64 // the entry before the turn's prompt
 
 	done   chan struct{} // closed once result is set and stored
 	result ending
 
+	heard   atomic.Bool    // the runtime has sent something, so it has the prompt
 	working sync.WaitGroup // the runtime and its tool calls
 
 	mu      sync.Mutex
@@ -65,6 +67,7 @@ func (t *Turn) run(waits bool, ahead, applied <-chan struct{}) {
 		return
 	}
 
+	t.admitGuest()
 	s.active.Store(t)
 	defer s.active.Store(nil)
 	results, quiet := make(chan ending, 1), make(chan struct{})
@@ -235,6 +238,7 @@ func (t *Turn) finish(result ending) {
 		s.logger().Debug("The turn's error", zap.String("error", result.Error))
 	}
 	t.result = result
+	t.dismissGuest()
 	s.mu.Lock()
 	s.queue = slices.DeleteFunc(s.queue, func(other *Turn) bool { return other == t })
 	s.mu.Unlock()

@@ -41,6 +41,7 @@ type view struct {
 
 	wake  chan struct{}
 	stale atomic.Uint32
+	until atomic.Int64 // if set, the last entry that it is sent
 
 	sending chan struct{} // a lock that can be given up on; guards what follows
 	cursor  int64
@@ -141,7 +142,7 @@ func (s *Session) removeLocked(v *view) {
 func (s *Session) Leave(w *Window) {
 	s.mu.Lock()
 	s.leaveLocked(w)
-	last := len(s.views) == 0
+	last := !s.attendedLocked()
 	s.mu.Unlock()
 	if last {
 		for _, t := range s.cancelAll(context.Canceled) {
@@ -229,6 +230,9 @@ func (v *view) sendNews(ctx context.Context) error {
 func (v *view) sendUpTo(ctx context.Context, last int64, style style) error {
 	for v.cursor < last {
 		entries, err := v.s.log.Read(ctx, v.cursor)
+		for until := v.until.Load(); until != 0 && len(entries) > 0 && entries[len(entries)-1].Seq > until; {
+			entries = entries[:len(entries)-1]
+		}
 		if err != nil || len(entries) == 0 {
 			return err
 		}
