@@ -112,6 +112,9 @@ func (r *roster) addHermes(h configs.Hermes) {
 		r.addConfigured(a)
 	default:
 		options := hermes.Options{Command: a.Command, Args: a.Args, Env: r.config.Env, StateDir: r.config.StateDir, Tools: tools.Specs(), Log: log}
+		if r.models.borrowed != nil {
+			options.Borrowed = &hermes.Borrowed{Env: r.models.borrowed, Neutral: r.models.plainEnv}
+		}
 		if r.member != nil {
 			options.Guest = r.member.folder(hermesFolder)
 		}
@@ -150,6 +153,9 @@ func (r *roster) addDefined(d Agent) {
 // builtin makes a built-in agent, which can hand tasks to the other built-in ones and use their models.
 func (r *roster) builtin(a configs.Agent) *session.Agent {
 	options := builtin.Options{Model: a.Model, Models: r.models.get, Log: r.log.With(zap.String("agent", a.Name))}
+	if usual, ok := r.models.catalog.Default(r.config.Env); ok && r.member == nil {
+		options.Choices = []string{usual}
+	}
 	offer := func(other builtin.Subagent) {
 		if other.Name != a.Name {
 			options.Subagents = append(options.Subagents, other)
@@ -219,7 +225,7 @@ func (r *roster) Resolve(flags protocol.AgentFlags) (*session.Agent, error) {
 		if flags.Model != "" {
 			a = *r.withModel(base, flags.Model)
 		}
-	case flags.Model != "":
+	case flags.Model != "" || r.member == nil && (len(r.list) == 0 || flags.Name == builtinName): // the window may bring a key
 		flags.Name = cmp.Or(flags.Name, builtinName)
 		a = *r.builtin(configs.Agent{Name: flags.Name, Model: flags.Model})
 	case flags.Base == "" && described(flags) && r.find(r.fallback.Name) != nil:
@@ -264,15 +270,6 @@ func (r *roster) names() (names []string) {
 		names = append(names, a.Flags.Name)
 	}
 	return names
-}
-
-// commands lists the programs that the agents are.
-func (r *roster) commands() []string {
-	commands := []string{cmp.Or(cmp.Or(r.config.Hermes, &configs.Hermes{}).Command, "hermes")}
-	for _, a := range r.config.Agents {
-		commands = append(commands, a.Command)
-	}
-	return present(commands...)
 }
 
 // Choices implements session.Agents.

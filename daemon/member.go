@@ -79,26 +79,20 @@ func (m *member) config(d *Daemon) *configs.Config {
 	config.DefaultAgent, config.Workspace = d.agents.fallback.Name, ""
 	if config.Hermes != nil {
 		hermes := *config.Hermes
-		hermes.Profile, config.Hermes = m.profile(hermes.Profile), &hermes
+		hermes.Profile, config.Hermes = unshared(hermes.Profile), &hermes
 	}
 	config.Agents = slices.Clone(config.Agents)
 	for i, a := range config.Agents {
-		config.Agents[i].Profile = m.profile(a.Profile)
+		config.Agents[i].Profile = unshared(a.Profile)
 		config.Agents[i].Files = slices.DeleteFunc(slices.Clone(a.Files), func(mount configs.Mount) bool { return mount.Backend != "memory" })
 	}
 	return &config
 }
 
-// profile keeps the workspace's memory and skills, and the owner's skills, which are read-only. The
-// links in those are followed, so none may lie where this user can make one.
-func (m *member) profile(p configs.Profile) configs.Profile {
+// unshared keeps the workspace's memory and skills, and the owner's skills, which are read-only.
+func unshared(p configs.Profile) configs.Profile {
 	p.Memory = slices.DeleteFunc(slices.Clone(p.Memory), leavesWorkspace)
-	p.Skills = slices.DeleteFunc(slices.Clone(p.Skills), func(path string) bool {
-		if !filepath.IsAbs(path) {
-			return leavesWorkspace(path)
-		}
-		return slices.ContainsFunc(m.sandbox.Writable, func(own string) bool { return overlap(own, path) || overlap(own, workspace.Real(path)) })
-	})
+	p.Skills = slices.DeleteFunc(slices.Clone(p.Skills), func(path string) bool { return !filepath.IsAbs(path) && leavesWorkspace(path) })
 	return p
 }
 

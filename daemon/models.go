@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/agent/hermes"
 	"hermes-acpd/agent/model"
 	"hermes-acpd/configs"
 	"hermes-acpd/handlers"
@@ -24,6 +25,7 @@ type models struct {
 	middleware []Middleware
 	env        []string // the daemon's own
 	plainEnv   []string // what a caller that brings no environment gets
+	borrowed   []string // those of env that came from the window which started the daemon
 	emptyRoot  string
 	offered    []string // to a team's user; nil for the owner, who may name any
 }
@@ -33,14 +35,14 @@ func newModels(config *configs.Config, options Options, log *zap.Logger) *models
 		defined: options.Models, middleware: options.Middleware,
 		env: config.Env, plainEnv: config.Env, emptyRoot: filepath.Join(config.StateDir, "no-workspace"),
 	}
-	if options.OnDemand {
-		m.plainEnv = loginEnv(config.Env)
-	}
 	lent := config.Env
 	if options.OnDemand {
+		m.plainEnv = loginEnv(config.Env)
+		own := fromEnvFile(config)
+		m.borrowed = slices.DeleteFunc(slices.Clone(config.Env), func(variable string) bool { return slices.Contains(own, variable) })
 		lent = slices.DeleteFunc(slices.Clone(lent), func(variable string) bool {
 			name, _, _ := strings.Cut(variable, "=")
-			return strings.HasSuffix(name, "_API_KEY") || strings.HasSuffix(name, "_BASE_URL")
+			return (strings.HasSuffix(name, "_API_KEY") || strings.HasSuffix(name, "_BASE_URL")) && !slices.Contains(own, variable)
 		})
 	}
 	m.catalog = model.NewCatalog(model.Options{Providers: config.Providers, Env: lent, StateDir: config.StateDir, Log: log})
@@ -80,6 +82,11 @@ func (m *models) get(spec string, env []string) (agent.Model, error) {
 	if env == nil || slices.Equal(env, m.plainEnv) {
 		env = m.env
 	}
+	if spec == "" {
+		if _, hasKey := m.catalog.Default(env); !hasKey {
+			return nil, errNoAgent
+		}
+	}
 	found, err := m.catalog.Get(spec, env)
 	if err != nil {
 		return nil, err
@@ -89,7 +96,10 @@ func (m *models) get(spec string, env []string) (agent.Model, error) {
 
 // of returns a runtime as a model: its own bare lane, or else throw-away conversations.
 func (m *models) of(name string, runtime agent.Runtime, env []string) agent.Model {
-	if bare, ok := runtime.(agent.Model); ok {
+	switch bare := runtime.(type) {
+	case *hermes.Managed:
+		return m.wrap(bare.For(env))
+	case agent.Model:
 		return m.wrap(bare)
 	}
 	if env == nil {
@@ -131,6 +141,16 @@ type wrapped struct {
 
 func (w wrapped) Generate(ctx context.Context, req agent.Request) iter.Seq2[agent.Delta, error] {
 	return w.by.Model(ctx, req, w.Model.Generate)
+}
+
+// Health passes on the state of a model that runs as a process of the daemon's.
+func (w wrapped) Health(ctx context.Context) agent.Health {
+	if supervised, ok := w.Model.(interface {
+		Health(context.Context) agent.Health
+	}); ok {
+		return supervised.Health(ctx)
+	}
+	return agent.Health{State: agent.Ready}
 }
 
 // aroundTools joins the tool middleware into one function.

@@ -61,7 +61,7 @@ func hash(token string) string {
 
 // HasUsers implements transport.Team. While the journal cannot tell, its last answer stands.
 func (t *team) HasUsers() bool {
-	if t.hasUsers.Load() || t.looked.Load() && !t.d.journal.Shared() {
+	if t.hasUsers.Load() || t.looked.Load() && (!t.d.journal.Shared() || t.d.journal.Check() != nil) {
 		return t.hasUsers.Load()
 	}
 	ctx, cancel := context.WithTimeout(t.life, lookupTime)

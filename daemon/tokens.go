@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"hermes-acpd/agent/hermes"
+	"hermes-acpd/configs"
 	"hermes-acpd/internal/journal"
 	"hermes-acpd/internal/process"
 	"hermes-acpd/internal/workspace"
@@ -107,22 +109,27 @@ func (t *team) checkRoot(root string, tokens []journal.Token) (string, error) {
 // checkReserved refuses a root from which a user could read the server's keys, change its programs
 // or be read by everyone.
 func (t *team) checkReserved(root string) error {
-	config := t.d.config
-	programs := filepath.SplitList(process.Getenv(config.Env, "PATH"))
-	if self, err := os.Executable(); err == nil {
-		programs = append(programs, self)
-	}
-	for _, command := range t.d.agents.commands() {
-		if path, err := process.LookPath(command, "", config.Env); err == nil {
-			programs = append(programs, path)
-		}
-	}
-	for _, reserved := range slices.Concat(t.private(), t.readable(), programs, []string{"/etc", "/proc", "/sys"}) {
-		if filepath.IsAbs(reserved) && overlap(root, workspace.Real(reserved)) {
+	for _, reserved := range slices.Concat(t.private(), t.readable(), trusted(t.d.config), []string{"/etc", "/proc", "/sys"}) {
+		if filepath.IsAbs(reserved) && (overlap(root, reserved) || overlap(root, workspace.Real(reserved))) {
 			return protocol.KindInvalidParams.Errorf("roots: %s overlaps %s, which holds the server's own files or is open to all users: pick another folder", root, reserved)
 		}
 	}
 	return nil
+}
+
+// trusted lists the programs that the daemon runs outside the sandbox, and the skills whose links it follows.
+func trusted(config *configs.Config) []string {
+	self, _ := os.Executable()
+	paths := append(filepath.SplitList(process.Getenv(config.Env, "PATH")), self)
+	h := cmp.Or(config.Hermes, &configs.Hermes{})
+	for _, a := range append([]configs.Agent{{Command: cmp.Or(h.Command, "hermes"), Profile: h.Profile}}, config.Agents...) {
+		program, _ := process.LookPath(a.Command, "", config.Env)
+		paths = append(append(paths, program), a.Skills...)
+		for _, server := range a.MCPServers {
+			paths = append(paths, server.Command)
+		}
+	}
+	return paths
 }
 
 func overlap(a, b string) bool { return holds(a, b) || holds(b, a) }

@@ -27,6 +27,7 @@ func TestStatusLogsAndStop(t *testing.T) {
 	for _, args := range [][]string{{"version"}, {"--version"}, {"-v"}} {
 		wantText(t, "the version", home.Run(args...).Stdout, "hermes-acpd 0.")
 	}
+	wantText(t, "the shell's completion", home.Run("completion", "bash").Stdout, "hermes-acpd")
 	stopped := home.Run("status")
 	wantSame(t, "status with no daemon", stopped.Code, 1)
 	wantText(t, "its message", stopped.Stderr, "not running", "serve")
@@ -152,6 +153,7 @@ func TestAgentFlags(t *testing.T) {
 		system       []string
 	}{
 		{nil, "own", "mock", nil},
+		{[]string{"--debug"}, "own", "mock", nil},
 		{[]string{"--name", "reviewer"}, "reviewer", "strict", []string{"You review."}},
 		{[]string{"-n", "reviewer", "-m", "scripted:other"}, "reviewer", "other", []string{"You review."}},
 		{[]string{"-n", "mine", "-d", "Mine", "-m", "scripted:adhoc", "--memory", "NOTES.md"}, "mine", "adhoc", []string{"remember the milk"}},
@@ -173,14 +175,39 @@ func TestFirstWindowsEnvironmentStaysItsOwn(t *testing.T) {
 	model := script.Start(t)
 	home := harness.NewHome(t).UseBuiltin(model)
 	harness.Write(t, filepath.Join(home.ConfigDir, ".env"), "PRIVATE_KEY=for-the-daemon\n")
-	model.On("env", script.Steps(script.Use("execute", "command", `echo "[$PROJECT|$PRIVATE_KEY]"`), script.Say("ok")))
+	model.On("env", script.Steps(script.Use("execute", "command", `echo "[$PROJECT|$PRIVATE_KEY|$DEPLOY_TOKEN]"`), script.Say("ok")))
 	first := home.Command("acp")
-	first.Env = append(first.Env[:len(first.Env):len(first.Env)], "PROJECT=a")
+	first.Env = append(first.Env[:len(first.Env):len(first.Env)], "PROJECT=a", "DEPLOY_TOKEN=a-long-secret")
 	windows := []*harness.Client{harness.Launch(t, first).Initialize(nil), home.ACP().Initialize(nil)}
 	d := &harness.Daemon{Home: home, Addr: strings.TrimPrefix(gjson.Get(harness.Read(home.StateDir, "daemon.json"), "url").Str, "http://")}
-	for i, want := range []string{"[a|]", "[|]", "[|]"} {
+	for i, want := range []string{"[a||${DEPLOY_TOKEN}]", "[||]", "[||]"} {
 		cue := fmt.Sprint("env ", i)
 		append(windows, d.TCP())[i].AnswerAll("allow_once").NewSession(harness.Workspace(t)).Prompt(cue)
 		wantText(t, cue, model.Requests(cue)[1].Results()[0], want)
 	}
+}
+
+func TestAskLeavesAnEditorsTurnAlone(t *testing.T) {
+	d, model := sessionDaemon(t)
+	model.On("editor", script.Steps(script.Use("execute", "command", "true"), script.Say("THE EDITOR'S")))
+	s := d.ACP().Initialize(nil).NewSession(harness.Workspace(t))
+	turn := s.Send("editor")
+	asked := s.Await("session/request_permission", 1)
+	answer := make(chan harness.Output)
+	go func() { answer <- d.Run("ask", "--session", s.ID, "--mode", "accept-edits", "mine") }()
+	harness.Eventually(t, "the prompt waits", func() bool { return s.Call("_hermes-acpd/status", nil).Get("turns").Int() == 2 })
+
+	s.Reply(asked, harness.Choose(asked.Get("params"), "allow_once"))
+	wantSame(t, "the editor's turn", stopReason(s, turn), "end_turn")
+	wantText(t, "its command's result", model.Requests("editor")[1].Results()[0], "exit code 0")
+	wantSame(t, "what ask printed", (<-answer).Stdout, "PONG\n")
+	wantSame(t, "the session's mode", d.TCP().Load(s).Opened.Get("modes.currentModeId").Str, "agent")
+}
+
+func TestAWindowMayBringTheFirstKey(t *testing.T) {
+	model, home, root := script.Start(t), harness.NewHome(t), harness.Workspace(t)
+	keyless := home.ACP().Initialize(nil).NewSession(root)
+	wantText(t, "a prompt with no key", keyless.Wait(keyless.Send("hello")).Get("error.message").Str, "no agent is set up", "OPENAI_API_KEY")
+	home.Env = append(home.Env, "OPENAI_API_KEY=scripted-key", "OPENAI_BASE_URL="+model.URL)
+	wantSame(t, "a later window that has one", home.ACP().Initialize(nil).NewSession(root).Prompt("hello"), "PONG")
 }

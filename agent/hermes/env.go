@@ -19,10 +19,14 @@ const passed = `PATH HOME USER LOGNAME SHELL TZ LANG LANGUAGE LC_* TMPDIR TMP TE
 	HERMES_INFERENCE_* HERMES_MAX_* HERMES_API_* HERMES_STREAM_* HERMES_TIMEZONE HERMES_BUNDLED_* HERMES_PORTAL_*`
 
 func passes(name, config string) bool {
-	return name != "" && (namesVariable(config, name) || slices.ContainsFunc(strings.Fields(passed), func(pattern string) bool {
+	return name != "" && (namesVariable(config, name) || matches(passed, name))
+}
+
+func matches(patterns, name string) bool {
+	return slices.ContainsFunc(strings.Fields(patterns), func(pattern string) bool {
 		matched, _ := path.Match(pattern, strings.ToUpper(name))
 		return matched
-	}))
+	})
 }
 
 // namesVariable finds both ${NAME} and settings such as `key_env: NAME`.

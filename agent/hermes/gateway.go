@@ -33,23 +33,25 @@ type gateway struct {
 	plugin announcement
 	listed atomic.Pointer[[]string] // the provider's models
 
+	hung  chan struct{} // signalled when it does not answer
 	ended chan struct{} // closed once err is set and the process is gone
 	err   error
 }
 
 // announcement is what the plugin prints once it listens, or once it knows that it cannot.
 type announcement struct {
-	Error         string `json:"error"`
-	Port          int    `json:"port"`
-	Key           string `json:"key"`
-	Proof         string `json:"proof"`
-	Provider      string `json:"provider"`
-	Model         string `json:"model"`
-	ContextTokens int    `json:"contextTokens"`
+	Error         string   `json:"error"`
+	Port          int      `json:"port"`
+	Key           string   `json:"key"`
+	Proof         string   `json:"proof"`
+	Provider      string   `json:"provider"`
+	Model         string   `json:"model"`
+	ContextTokens int      `json:"contextTokens"`
+	Inherited     []string `json:"inherited"` // the variables of its environment that the model's key and address come from
 }
 
 func newGateway(stamp string) *gateway {
-	g := &gateway{stamp: stamp, ready: make(chan struct{}), ended: make(chan struct{})}
+	g := &gateway{stamp: stamp, ready: make(chan struct{}), hung: make(chan struct{}, 1), ended: make(chan struct{})}
 	g.life, g.retire = context.WithCancel(context.Background())
 	return g
 }
@@ -95,6 +97,8 @@ func (g *gateway) run(opts Options, deadline time.Duration, onReady func()) erro
 			return quoting(stderr.String(), "`%s` was not ready after %v", opts.Command, deadline)
 		case <-child.Done():
 			return quoting(strings.TrimPrefix(stderr.String(), chatter), "`%s` exited with code %d", opts.Command, child.ExitCode())
+		case <-g.hung:
+			return fmt.Errorf("`%s` did not answer for %v, so it is restarted", opts.Command, greetingTimeout)
 		case <-g.life.Done():
 			return errors.New("the daemon has stopped it")
 		}

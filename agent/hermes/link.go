@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 
@@ -75,6 +76,11 @@ func (g *gateway) dial(ctx context.Context, path string, request any) (*link, er
 	defer l.breakOn(ctx)()
 	if err = l.greet(path); err == nil {
 		err = l.send(request)
+	} else if errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil {
+		select {
+		case g.hung <- struct{}{}:
+		default:
+		}
 	}
 	if err != nil {
 		l.close()

@@ -18,11 +18,12 @@ import (
 
 // Options describe the gateway to start.
 type Options struct {
-	Command  string   // by default hermes
-	Args     []string // by default gateway run
-	Env      []string // the daemon's environment; nil for this process's own
-	StateDir string   // the daemon's state folder, which gets the generated home
-	Guest    string   // if the gateway is a guest's, the folder of their memory and skills
+	Command  string    // by default hermes
+	Args     []string  // by default gateway run
+	Env      []string  // the daemon's environment; nil for this process's own
+	StateDir string    // the daemon's state folder, which gets the generated home
+	Guest    string    // if the gateway is a guest's, the folder of their memory and skills
+	Borrowed *Borrowed // nil if Env is the user's own
 	Tools    []agent.ToolSpec
 	Log      *zap.Logger
 }
@@ -49,6 +50,9 @@ func NewManaged(opts Options) *Managed {
 	}
 	if opts.Env == nil {
 		opts.Env = os.Environ()
+	}
+	if opts.Borrowed != nil {
+		opts.Env = opts.Borrowed.withoutProject(opts.Env)
 	}
 	return &Managed{tools: opts.Tools, gateways: &supervisor{opts: opts, idleLimit: idleLimit, startDeadline: startDeadline}}
 }

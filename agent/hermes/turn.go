@@ -28,6 +28,9 @@ type turn struct {
 
 // Run returns as soon as ctx ends. Hermes holds the next turn back until this one has settled.
 func (c *conversation) Run(ctx context.Context, prompt agent.Prompt) (agent.Outcome, error) {
+	if err := c.runtime.serves(ctx, prompt.Env); err != nil {
+		return agent.Outcome{}, err
+	}
 	known := toolNames(c.runtime.tools, prompt.Tools)
 	request := object{
 		"session": c.session, "root": c.root, "model": prompt.Settings[protocol.OptionModel],
@@ -39,6 +42,9 @@ func (c *conversation) Run(ctx context.Context, prompt agent.Prompt) (agent.Outc
 		return agent.Outcome{}, err
 	}
 	c.offerModels(link.gateway)
+	if link.gateway.stamp != findUser(c.runtime.gateways.opts).stamp() {
+		c.host.Emit(protocol.Notice("warning", "Hermes' settings have changed, but it keeps the old ones while a turn runs or waits for approval: `hermes-acpd sessions list` shows which."))
+	}
 	t := &turn{view: &view{host: c.host}, link: link, id: rand.Text()[:10], known: known, guest: c.runtime.gateways.opts.Guest != ""}
 	results := make(chan result, 1)
 	c.runtime.relays.Go(func() {

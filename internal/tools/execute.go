@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/internal/redact"
 	"hermes-acpd/protocol"
 )
 
@@ -77,7 +78,7 @@ func (c *call) execute(_ context.Context, args executeArgs) (action, error) {
 		if ctx.Err() != nil && j.running() {
 			j.Stop(cancelGrace)
 			c.shell.forget(j)
-			return agent.ToolResult{Text: withStatus(j.output.take(), "cancelled; the command was killed")}, ctx.Err()
+			return agent.ToolResult{Text: withStatus(redact.Secrets(j.output.take(), c.turn.Env()), "cancelled; the command was killed")}, ctx.Err()
 		}
 		return c.report(j), nil
 	}
@@ -94,7 +95,7 @@ func (c *call) stream(ctx context.Context, j *job) {
 		case <-j.Done():
 			return
 		case <-j.output.grew:
-			c.update(protocol.ToolCard{Content: protocol.ToolText(j.output.latest(streamedBytes))})
+			c.update(protocol.ToolCard{Content: protocol.ToolText(redact.Secrets(j.output.latest(streamedBytes), c.turn.Env()))})
 			j.await(ctx, min(100*time.Millisecond+time.Since(began)/20, 5*time.Second), nil)
 		}
 	}
@@ -129,7 +130,7 @@ func (c *call) job(_ context.Context, args jobArgs) (action, error) {
 // report tells a job's new output and its state.
 func (c *call) report(j *job) agent.ToolResult {
 	running := j.running() // asked first, so that an ended job's output is whole
-	text := j.output.take()
+	text := redact.Secrets(j.output.take(), c.turn.Env())
 	if lower := strings.ToLower(text); j.sandboxed && (strings.Contains(lower, "permission denied") || strings.Contains(lower, "eacces")) {
 		hint := "commands write only to the workspace and to temporary and cache folders. The user can add others to sandbox.writable in the daemon's settings"
 		if c.options.Guest != nil {

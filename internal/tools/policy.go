@@ -122,9 +122,9 @@ func (c *call) remember(ctx context.Context, chosen string, act action) {
 }
 
 // settingsNames are the files and folders that editors, git, shells and agents take commands from.
-const settingsNames = `.git .gitconfig .gitmodules .gitattributes .githooks .husky .pre-commit-config.yaml .hg .jj
+const settingsNames = `.git .gitconfig .gitmodules .gitattributes .githooks .husky .pre-commit-config.yaml lefthook.yml .lefthook.yml .hg .jj
 	.vscode .idea .zed .helix .fleet .devcontainer .editorconfig .vim .vimrc .exrc .nvimrc .nvim.lua .lazy.lua
-	.emacs .emacs.d .dir-locals.el .dir-locals-2.el .config
+	.cargo .run .yarnrc.yml .emacs .emacs.d .dir-locals.el .dir-locals-2.el .config
 	.hermes .claude .cursor .codex .gemini .opencode opencode.json .mcp.json
 	.bashrc .bash_profile .zshrc .zshenv .zprofile .profile`
 

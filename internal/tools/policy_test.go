@@ -115,7 +115,7 @@ func TestSettingsAndSecretsAlwaysAsk(t *testing.T) {
 	w.asks(false, "edit_file", "path", "b.go", "old_string", "", "new_string", "b")
 
 	w.mode = protocol.ModeAcceptEdits
-	for path := range strings.FieldsSeq(".git/hooks/pre-commit .GIT/config sub/.VSCode/tasks.json .hermes/config.yaml a.code-workspace .nvim.lua innocent cfg/settings.json state/config.yaml daemon.yaml .env notes") {
+	for path := range strings.FieldsSeq(".git/hooks/pre-commit .GIT/config sub/.VSCode/tasks.json .hermes/config.yaml a.code-workspace .nvim.lua .cargo/config.toml lefthook.yml innocent cfg/settings.json state/config.yaml daemon.yaml .env notes") {
 		w.asks(true, "write_file", "path", path, "content", "x")
 		equal(t, len(w.asked[len(w.asked)-1].Options), 2)
 	}

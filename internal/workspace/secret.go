@@ -35,7 +35,8 @@ func IsSecret(file string) bool {
 	}
 	account := strings.HasPrefix(base, "service-account") || strings.HasPrefix(base, "service_account") || strings.HasPrefix(base, "client_secret")
 	return account && path.Ext(base) == ".json" || secretFolder(base) ||
-		strings.HasSuffix("/"+folders+base, "/.docker/config.json") || strings.HasSuffix("/"+folders+base, "/gh/hosts.yml")
+		strings.HasSuffix("/"+folders+base, "/.docker/config.json") || strings.HasSuffix("/"+folders+base, "/gh/hosts.yml") ||
+		strings.HasSuffix("/"+folders+base, "/.git/config") // a remote's URL may hold a token
 }
 
 func secretFolder(name string) bool {

@@ -1,10 +1,13 @@
 """The bare lane: one call to the user's model, with no tools, prompt, history or fallback."""
 
+import os
 import threading
 from collections import deque
+from pathlib import Path
 from typing import Any
 
 from agent.usage_pricing import normalize_usage
+from dotenv import dotenv_values
 from hermes_cli.models import provider_model_ids
 
 from .agents import model_settings
@@ -66,7 +69,10 @@ class Lane:
     def describe(self) -> dict[str, object]:
         caller = self._take()
         self._idle.append(caller)
+        used = {str(value).rstrip("/") for value in (caller.api_key, caller.base_url) if value}
+        own = dotenv_values(Path(os.environ["HERMES_HOME"], ".env"))
         return {
+            "inherited": [n for n, v in os.environ.items() if v.rstrip("/") in used and n not in own],
             "provider": caller.provider,
             "model": caller.model,
             "contextTokens": caller.context_compressor.context_length,
