@@ -2,8 +2,11 @@
 package protocol
 
 import (
+	"unsafe"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
 )
 
 // Raw is JSON that is passed on as it came.
@@ -24,6 +27,12 @@ func MustMarshal(v any) Raw {
 		panic(err)
 	}
 	return data
+}
+
+// Peek finds a member by its gjson path, and copies nothing: the result is good only while data
+// stays as it is, and keeps all of it in memory. It is for what is done to every chunk.
+func Peek(data []byte, path string) gjson.Result {
+	return gjson.Get(unsafe.String(unsafe.SliceData(data), len(data)), path)
 }
 
 // Unmarshal decodes data. It accepts lone surrogates, which JavaScript clients send.

@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"bytes"
+
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 )
@@ -28,8 +30,16 @@ const (
 // Get peeks at one member, by its gjson path.
 func (u Update) Get(path string) gjson.Result { return gjson.GetBytes(u, path) }
 
-// Kind is the update's `sessionUpdate`.
-func (u Update) Kind() string { return u.Get("sessionUpdate").Str }
+// Kind is the update's `sessionUpdate`. Every layer asks, so the usual start of a chunk is not parsed.
+func (u Update) Kind() string {
+	switch {
+	case bytes.HasPrefix(u, []byte(`{"sessionUpdate":"`+AgentChunk+`"`)):
+		return AgentChunk
+	case bytes.HasPrefix(u, []byte(`{"sessionUpdate":"`+ThoughtChunk+`"`)):
+		return ThoughtChunk
+	}
+	return u.Get("sessionUpdate").Str
+}
 
 // NewUpdate makes an update from a struct or map that holds its other members.
 func NewUpdate(kind string, members any) Update {

@@ -242,7 +242,7 @@ func (c *streamable) route(event []byte) *events {
 	if !ok {
 		return nil
 	}
-	session := gjson.GetBytes(frame, "params.sessionId").Str
+	session := protocol.Peek(frame, "params.sessionId").Str
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if session == "" && !gjson.GetBytes(frame, "method").Exists() {

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tidwall/gjson"
-
 	"hermes-acpd/internal/rpc"
 	"hermes-acpd/protocol"
 )
@@ -31,9 +29,9 @@ type earlyUpdate struct {
 
 // dispatch runs on the connection's reader, so updates keep their order.
 func (r *router) dispatch(call *rpc.Call) rpc.Work {
-	sessionID := gjson.GetBytes(call.Params, "sessionId").Str
+	sessionID := protocol.Peek(call.Params, "sessionId").Str
 	if call.Notification {
-		if update := gjson.GetBytes(call.Params, "update"); call.Method == "session/update" && update.IsObject() {
+		if update := protocol.Peek(call.Params, "update"); call.Method == "session/update" && update.IsObject() {
 			end := update.Index + len(update.Raw)
 			r.update(sessionID, protocol.Update(call.Params[update.Index:end:end]))
 		}

@@ -35,7 +35,7 @@ func (w *window) opening(c *call) {
 
 // updated notes a session/update, and reports whether the editor has had it already.
 func (w *window) updated(params protocol.Raw) (repeated bool) {
-	switch s := w.sessions[gjson.GetBytes(params, "sessionId").Str]; {
+	switch s := w.sessions[protocol.Peek(params, "sessionId").Str]; {
 	case s == nil:
 	case s.advance(params):
 		s.shown, s.pieces, s.piecesShown = true, 0, 0
@@ -49,7 +49,7 @@ func (w *window) updated(params protocol.Raw) (repeated bool) {
 
 // advance takes the cursor from an update's params or a result, if there is one.
 func (s *session) advance(holder protocol.Raw) bool {
-	seq := gjson.GetBytes(holder, metaPath+".seq")
+	seq := protocol.Peek(holder, metaPath+".seq")
 	if seq.Exists() {
 		s.seq = seq.Int()
 	}

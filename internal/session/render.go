@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strconv"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -26,14 +27,15 @@ type style struct {
 }
 
 // render turns entries into the session/update notifications that one window can take.
-func (v *view) render(entries []journal.Entry, style style) [][]byte {
+func (v *view) render(entries []journal.Entry, style style) *frames {
 	w, size := v.w, 0
 	for _, entry := range entries {
 		if entry.Kind == updateEntry {
 			size += len(entry.Data) + frameOverhead
 		}
 	}
-	out := frames{session: v.s.ID, buffer: make([]byte, 0, size), list: make([][]byte, 0, len(entries))}
+	out := spareFrames.Get().(*frames)
+	out.session, out.buffer = v.s.ID, slices.Grow(out.buffer, size)
 	for i := 0; i < len(entries); i++ {
 		switch entry := entries[i]; entry.Kind {
 		case updateEntry:
@@ -58,7 +60,7 @@ func (v *view) render(entries []journal.Entry, style style) [][]byte {
 			}
 		}
 	}
-	return out.list
+	return out
 }
 
 // withoutForeignTerminals takes the terminals that another window runs off a card.
@@ -78,7 +80,7 @@ func (v *view) withoutForeignTerminals(update protocol.Update) protocol.Update {
 
 // mergeChunks joins a chunk with those that follow it and differ only in their text.
 func mergeChunks(first protocol.Update, next []journal.Entry) (merged protocol.Update, count int) {
-	text := first.Get("content.text")
+	text := protocol.Peek(first, "content.text")
 	if text.Type != gjson.String {
 		return first, 0
 	}
@@ -89,7 +91,7 @@ func mergeChunks(first protocol.Update, next []journal.Entry) (merged protocol.U
 		if entry.Kind != updateEntry || len(merged) > chunkBytes || !bytes.HasPrefix(update, head) {
 			break
 		}
-		more := update.Get("content.text").Raw
+		more := protocol.Peek(update, "content.text").Raw
 		if !bytes.Equal(update[len(head)+len(more)-2:], tail) {
 			break
 		}
@@ -105,6 +107,17 @@ type frames struct {
 	session string
 	buffer  []byte
 	list    [][]byte
+}
+
+var spareFrames = sync.Pool{New: func() any { return new(frames) }}
+
+// recycle gives up frames that have been sent.
+func (f *frames) recycle() {
+	if cap(f.buffer) <= 4*chunkBytes {
+		clear(f.list)
+		f.buffer, f.list = f.buffer[:0], f.list[:0]
+		spareFrames.Put(f)
+	}
 }
 
 // add encodes an update. seq is 0 for one that is no place to resume from.

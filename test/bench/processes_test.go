@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +26,10 @@ type processes []int
 
 // serving lists all that runs in a home but test/fakeagent.
 func serving(home *harness.Home) processes {
-	return slices.DeleteFunc(home.Processes(), func(pid int) bool { return harness.Read("/proc", strconv.Itoa(pid), "comm") == "fakeagent\n" })
+	return slices.DeleteFunc(home.Processes(), func(pid int) bool {
+		program, _ := os.Readlink(fmt.Sprint("/proc/", pid, "/exe"))
+		return filepath.Base(program) == "fakeagent"
+	})
 }
 
 // privateMiB is the anonymous resident memory, which leaves out programs' own files.

@@ -53,13 +53,22 @@ func TestWays(t *testing.T) {
 	d := harness.NewHome(t).UseBuiltin(model).Serve()
 	shared := usePostgres(harness.NewHome(t).UseBuiltin(model), harness.StartPostgres(t)).Serve()
 	table := map[string]timings{}
-	for way, w := range map[string]*window{
+	ways := map[string]*window{
 		"POST": dialPOST(t, d.Addr), "WebSocket": dialWebSocket(t, d.Addr), "TCP": dialTCP(t, d.Addr), "Streamable": dialStreamable(t, d.Addr),
 		"acp": launch(d.Home, root, harness.Binary(), "acp"), "Go": embed(t, model), "TCP,PostgreSQL": dialTCP(t, shared.Addr),
-	} {
+	}
+	for way, w := range ways {
 		table[way] = timings{}
 		for range wayRounds {
 			callEach(w, root, table[way])
+		}
+	}
+	for way, w := range ways { // last, because a daemon with users asks new connections for a token
+		for range wayRounds {
+			user := harness.Object{"user": "u" + strings.ToLower(rand.Text()), "roots": []string{root}}
+			for _, method := range []string{protocol.MethodCreateToken, protocol.MethodRevokeToken} {
+				table[way].time(method, func() { w.call(method, user) })
+			}
 		}
 	}
 	// The first two need a standing approval or end the daemon, and a cancel has no reply.
@@ -101,9 +110,6 @@ func callEach(w *window, root string, took timings) {
 	for _, method := range []string{protocol.MethodChat, protocol.MethodCompose, protocol.MethodFiles} {
 		call(method, harness.Object{"workspace_root": root, "query": "a"})
 	}
-	user := strings.ToLower("u" + rand.Text())
-	call(protocol.MethodCreateToken, harness.Object{"user": user, "roots": []string{root}})
-	call(protocol.MethodRevokeToken, harness.Object{"user": user})
 	for _, method := range []string{
 		"ping", protocol.MethodStatus, protocol.MethodProbe, protocol.MethodApprovals, protocol.MethodTokens, protocol.MethodWindows, protocol.MethodActions,
 	} {
@@ -157,14 +163,14 @@ func timeLSP(home *harness.Home, root string) timings {
 func timeCommands(d *harness.Daemon, root string) timings {
 	took := timings{}
 	for range wayRounds / 3 {
-		id := d.TCP().NewSession(root)
-		id.Prompt("hello")
+		w := launch(d.Home, root, harness.Binary(), "acp").open(root)
+		w.prompt("hello", "PONG")
 		for _, command := range []string{
 			"version", "completion bash", "setup zed", "status", "logs", "doctor", "open --print", "ask hello", "analyze ROOT", "approvals list",
 			"sessions list", "sessions show ID", "sessions export ID", "sessions delete ID",
 			"token show", "token create ann --root ROOT", "token list", "token revoke ann",
 		} {
-			cmd := d.Command(strings.Fields(strings.NewReplacer("ID", id.ID, "ROOT", root).Replace(command))...)
+			cmd := d.Command(strings.Fields(strings.NewReplacer("ID", w.session, "ROOT", root).Replace(command))...)
 			cmd.Dir = root
 			took.time(command, func() {
 				if out := harness.Finish(d.T, cmd); out.Code != 0 {
