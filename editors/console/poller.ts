@@ -13,6 +13,7 @@ export class Poller {
   readonly changed = new Emitter();
   pages = 1;
   private running = false;
+  private again = false; // something has changed since this round began
   private sampled = 0;
   private timer?: ReturnType<typeof setTimeout>;
 
@@ -22,13 +23,14 @@ export class Poller {
   }
 
   readonly poll = (): void => {
+    this.again = this.running;
     if (this.running || document.hidden || this.link.state.phase !== "up") return;
     clearTimeout(this.timer);
     this.running = true;
     // A link that has dropped shows elsewhere, and the last facts stay.
     void Promise.allSettled([this.readState(), this.readSessions(), this.readMetrics()]).then(() => {
       this.running = false;
-      this.timer = setTimeout(this.poll, intervalMs);
+      this.timer = setTimeout(this.poll, this.again ? 0 : intervalMs);
       this.changed.emit();
     });
   };

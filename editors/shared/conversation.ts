@@ -73,6 +73,7 @@ export class Conversation {
     if (this.link.state.phase !== "up") {
       this.joined = this.settled = false;
       this.pieces = [];
+      this.failure = undefined; // the next daemon may do better
       this.changed.emit();
     } else if (!this.joined) {
       void this.join();

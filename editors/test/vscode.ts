@@ -44,7 +44,7 @@ await serve({
 
   async answer(prompt, text) {
     await quickInput().getByText(prompt).waitFor();
-    await page().keyboard.insertText(text);
+    await quickInput().locator(".quick-input-box input").fill(text);
     await page().keyboard.press("Enter");
   },
 
@@ -78,8 +78,9 @@ await serve({
     await shoot("vscode-models");
     await pick("Another model");
     await quickInput().getByText("provider:model, such as").waitFor();
-    await page().keyboard.insertText(model);
+    await quickInput().getByRole("textbox").fill(model);
     await page().keyboard.press("Enter");
+    await page().getByText("now completes as you type").waitFor();
   },
 
   async problem(text) {
@@ -119,6 +120,7 @@ await serve({
   async approval() {
     await view().locator("ins", { hasText: "item.Quantity" }).waitFor();
     await chat.see("Allow once");
+    await view().getByLabel("Model", { exact: true }).waitFor();
     assert.equal(await page().getByText("The agent waits for your approval").count(), 0, "it is in sight already");
     if (!process.env.SCREENSHOTS) return;
     await shoot("vscode-approval-light");
@@ -134,7 +136,7 @@ await serve({
     await page().mouse.down();
     await page().mouse.move(480, 300);
     await page().mouse.up();
-    await page().mouse.move(800, 18);
+    await page().mouse.move(1150, 660);
   },
 
   async draft(text) {

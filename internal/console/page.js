@@ -1317,6 +1317,7 @@ var Conversation = class {
     if (this.link.state.phase !== "up") {
       this.joined = this.settled = false;
       this.pieces = [];
+      this.failure = void 0;
       this.changed.emit();
     } else if (!this.joined) {
       void this.join();
@@ -1775,15 +1776,18 @@ var Poller = class {
   changed = new Emitter();
   pages = 1;
   running = false;
+  again = false;
+  // something has changed since this round began
   sampled = 0;
   timer;
   poll = () => {
+    this.again = this.running;
     if (this.running || document.hidden || this.link.state.phase !== "up") return;
     clearTimeout(this.timer);
     this.running = true;
     void Promise.allSettled([this.readState(), this.readSessions(), this.readMetrics()]).then(() => {
       this.running = false;
-      this.timer = setTimeout(this.poll, intervalMs);
+      this.timer = setTimeout(this.poll, this.again ? 0 : intervalMs);
       this.changed.emit();
     });
   };

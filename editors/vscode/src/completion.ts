@@ -2,7 +2,7 @@ import * as vscode from "vscode";
 import type { Client } from "../../shared/client";
 import { kindOf, messageOf } from "../../shared/rpc";
 import { fromPosition, placeOf } from "./documents";
-import { inert, signalOf, working } from "./notices";
+import { inert, literal, signalOf, working } from "./notices";
 import { settings } from "./settings";
 import type { StatusItem } from "./status";
 
@@ -102,6 +102,7 @@ export class Completions implements vscode.InlineCompletionItemProvider {
     }
     this.cache = [];
     await settings.setCompletionModel(model || undefined);
+    if (model) vscode.window.setStatusBarMessage(literal(`${model} now completes as you type.`), 10_000);
   }
 }
 

@@ -18,7 +18,7 @@ export class Server {
     private readonly log: Log,
   ) {
     this.client = new Client({
-      connect: this.connect.bind(this),
+      connect: (events, wanted) => this.connect(oneByOne(events), wanted),
       hello: this.hello.bind(this),
       // Any call makes the `acp` command start a daemon, and a heartbeat must not undo a stop.
       async check({ pid }) {
@@ -85,6 +85,14 @@ export class Server {
     const response = await fetch(new URL("ticket", page), { method: "POST", headers, redirect: "error" });
     return response.ok ? `${page.href}#ticket=${await response.text()}` : page.href;
   }
+}
+
+/** Lets a reply's promises settle before the next frame, which would otherwise overtake it on the way to the view. */
+function oneByOne(events: ChannelEvents): ChannelEvents {
+  return {
+    frame: (frame) => void setImmediate(() => events.frame(frame)),
+    closed: (cause) => void setImmediate(() => events.closed(cause)),
+  };
 }
 
 /** Takes an address in any form in which people write it. */
