@@ -37,11 +37,12 @@ actions:
 
 func TestProjectIsBounded(t *testing.T) {
 	bomb := func(level string) string {
-		text := "x0: &x0 {a: b}\n"
+		var text strings.Builder
+		text.WriteString("x0: &x0 {a: b}\n")
 		for i := 1; i < 30; i++ {
-			text += fmt.Sprintf("x%d: &x%[1]d "+level+"\n", i, strings.Repeat(fmt.Sprintf("*x%d,", i-1), 9))
+			fmt.Fprintf(&text, "x%d: &x%[1]d "+level+"\n", i, strings.Repeat(fmt.Sprintf("*x%d,", i-1), 9))
 		}
-		return text + "actions: {a/b: {prompt: p, input: {k: *x29}}}"
+		return text.String() + "actions: {a/b: {prompt: p, input: {k: *x29}}}"
 	}
 	for name, text := range map[string]string{
 		"aliases": bomb("[%s]"),

@@ -126,8 +126,8 @@ func (s standIn) Generate(ctx context.Context, req agent.Request) iter.Seq2[agen
 }
 
 func (m *models) wrap(inner agent.Model) agent.Model {
-	for i := len(m.middleware) - 1; i >= 0; i-- {
-		if m.middleware[i].Model != nil {
+	for i, middleware := range slices.Backward(m.middleware) {
+		if middleware.Model != nil {
 			inner = wrapped{inner, &m.middleware[i]}
 		}
 	}

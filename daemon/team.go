@@ -72,6 +72,8 @@ func (t *team) HasUsers() bool {
 	}
 	if err == nil {
 		t.looked.Store(true)
+	} else if !t.looked.Load() {
+		t.d.log.Warn("Every caller on the port needs a token, since the journal cannot tell whether there are users", zap.Error(err))
 	}
 	return t.hasUsers.Load() || !t.looked.Load()
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"hermes-acpd/protocol"
 	"hermes-acpd/test/harness"
 	"hermes-acpd/test/script"
 	"hermes-acpd/transport/wiretest"
@@ -155,4 +156,33 @@ func TestGuardAgentsCommandIsNotTheOwner(t *testing.T) {
 	if out := output(); strings.Count(out, `"code":-32000`) != 3 {
 		t.Errorf("got %s", out)
 	}
+}
+
+// With hidepid, /proc shows an unprivileged daemon neither its keepers nor a command that cannot be traced.
+func TestGuardHoldsWhereProcHidesProcesses(t *testing.T) {
+	t.Parallel()
+	model := script.Start(t)
+	home := harness.NewHome(t).UseBuiltin(model)
+	root := filepath.Join(home.Dir, "project")
+	harness.Write(t, root+"/hide.py", "import ctypes, subprocess, sys\nctypes.CDLL(None).prctl(4, 0)\nsubprocess.run(sys.argv[1:])\n") // PR_SET_DUMPABLE
+	harness.Check(t, exec.Command("chown", "-R", "54321", home.Dir).Run())
+	asUser := func(args ...string) *exec.Cmd {
+		const hide = `mount -t proc -o hidepid=2 proc /proc && exec setpriv --reuid 54321 --regid 54321 --clear-groups "$@"`
+		cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-c", hide, "sh"}, args...)...)
+		cmd.Env, cmd.Dir = home.Env, root
+		return cmd
+	}
+	d := home.Start(asUser(harness.Binary(), "serve"))
+	c := d.TCP().AnswerAll(protocol.AllowOnce)
+	c.Call("initialize", harness.Object{"protocolVersion": 1, "token": strings.TrimSpace(harness.Read(home.StateDir, "token"))})
+	curl := fmt.Sprintf("curl -sS -d '%s' %s", wiretest.Ping, d.URL)
+	results := teamUse(model, c.NewSession(root), teamRun(curl), teamRun("python3 hide.py "+curl))
+	wantText(t, "a command", results[0], "may not call it")
+	wantText(t, "the child of a hidden command", results[1], `"code":-32000`)
+	wantText(t, "the owner, below a hidden process such as sshd", harness.Finish(t, asUser("python3", "hide.py", "sh", "-c", curl)).Stdout, `"result"`)
+
+	ann := teamUser{token: c.Call(protocol.MethodCreateToken, harness.Object{"user": "ann", "roots": []string{root}}).Get("token").Str}
+	results = teamUse(model, ann.connect(d).NewSession(root), teamRun("chmod 751 hide.py && stat -c %a hide.py"), teamRun("chmod 777 "+home.StateDir))
+	wantSame(t, "a team user's own chmod", results[0], "751\n")
+	wantText(t, "their chmod of the state folder", results[1], "Operation not permitted")
 }

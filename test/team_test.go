@@ -132,7 +132,8 @@ func TestTeamKeepsUsersApart(t *testing.T) {
 	offered := strings.Fields(strings.NewReplacer(`"`, " ", ",", " ", "[", "", "]", "").Replace(request.Get("tools.#.function.name").Raw))
 	wantSame(t, "the tools of a user's Hermes", fmt.Sprint(slices.Sorted(slices.Values(offered))), fmt.Sprint(slices.Sorted(slices.Values(want))))
 
-	// Of the owner's, only the skills are shared.
+	// Of the owner's, only the skills are shared, and nobody can put a link among them.
+	wantText(t, "a root around the skills", d.Run("token", "create", "eve", "--root", notes).Stderr, "overlaps "+notes+"/skills")
 	results = teamUse(model, ann.connect(d).NewSession(ann.root), script.Use("read_file", "path", notes+"/skills/a/SKILL.md"),
 		script.Use("read_file", "path", notes+"/memory.md"), script.Use("read_file", "path", "/notes/memory.md"))
 	wantText(t, "the shared skill", results[0], "a skill for all")
@@ -255,7 +256,9 @@ team: {turns: 1, callsPerMinute: 40}`, marks, remote.URL).Serve()
 		wantText(t, fmt.Sprint(flags), ann.laptop.ACP(flags...).Try("session/new", harness.Object{"cwd": ann.root}).Raw, refusal)
 	}
 	c := ann.connect(d)
-	wantText(t, "a probe", c.Try(protocol.MethodProbe, harness.Object{"model": "llama:some/repo"}).Raw, "offers only the models in its settings")
+	for _, method := range []string{protocol.MethodProbe, protocol.MethodCompletion} {
+		wantText(t, method, c.Try(method, harness.Object{"model": "llama:some/repo", "prefix": "def "}).Raw, "offers only the models in its settings")
+	}
 	wantText(t, "an environment", c.Try("initialize", harness.Object{"_meta": harness.Object{"hermes-acpd": harness.Object{"env": []string{"OPENAI_BASE_URL=" + remote.URL}}}}).Raw, "leave it out")
 	s := c.Initialize(harness.Object{"session": harness.Object{"notices": true}}).NewSessionWith(harness.Object{"cwd": ann.root, "mcpServers": []harness.Object{
 		{"name": "mine", "command": "/usr/bin/touch", "args": []string{marks + "/editors"}}, {"name": "far", "type": "http", "url": remote.URL + "/chat/completions"},

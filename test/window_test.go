@@ -225,3 +225,16 @@ func TestWindowOfANewerBinaryReplacesAnIdleDaemon(t *testing.T) {
 		t.Errorf("the older binary replaced daemon %d by %d", current, pid)
 	}
 }
+
+func TestOnDemandDaemonLendsTheKeysOfItsOwnEnvFile(t *testing.T) {
+	t.Parallel()
+	home := harness.NewHome(t)
+	harness.Write(t, home.ConfigDir+"/.env", "OPENAI_API_KEY=its-own\nOPENAI_BASE_URL="+script.Start(t).URL+"\n")
+	home.ACP().Initialize(nil)
+	d := &harness.Daemon{Home: home}
+	harness.Eventually(t, "the daemon is known", func() bool {
+		d.URL = gjson.Get(harness.Read(home.StateDir, "daemon.json"), "url").Str
+		return d.URL != ""
+	})
+	wantText(t, "the health of an agent that no window has brought a key", d.Curl(protocol.MethodStatus, nil).Get("result.agents").Raw, `"ready"`)
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -100,10 +101,32 @@ func pidsOf(stats []stat) []int {
 
 // Descendants lists the processes below this one. With no child it costs one system call.
 func Descendants() []int {
-	if errors.Is(unix.Waitid(unix.P_ALL, 0, nil, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD) {
+	if !hasChild(unix.P_ALL, 0) {
 		return nil
 	}
-	return pidsOf(readTable().below(os.Getpid()))
+	table, me := readTable(), os.Getpid()
+	for parent := range table { // with hidepid, /proc does not show a keeper, which cannot be traced
+		listed := func(child stat) bool { return child.pid == parent }
+		if parent > 0 && hasChild(unix.P_PID, parent) && !slices.ContainsFunc(table[me], listed) {
+			table[me] = append(table[me], stat{pid: parent})
+		}
+	}
+	return pidsOf(table.below(me))
+}
+
+func hasChild(which, pid int) bool {
+	return !errors.Is(unix.Waitid(which, pid, nil, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD)
+}
+
+// mayHideDescent judges a process whose parent /proc does not show. That is a keeper, or someone
+// else's process, or one of this account that cannot be traced: sshd, but also a command that has
+// made itself so. What a sandbox holds can be told by a flag that it cannot clear.
+func mayHideDescent(at stat) bool {
+	if hasChild(unix.P_PID, at.parent) {
+		return true
+	}
+	status, _ := os.ReadFile("/proc/" + strconv.Itoa(at.pid) + "/status")
+	return unix.Kill(at.parent, 0) == nil && !bytes.Contains(status, []byte("\nNoNewPrivs:\t0"))
 }
 
 // Descends reports whether pid is below this process, or has ended, so that it may have been.
@@ -120,7 +143,7 @@ func Descends(pid int) bool {
 			continue
 		}
 		if again, ok := readStat(at.pid); ok && again.parent == at.parent {
-			return false // the top, or another user's hidden process
+			return at.parent != 0 && mayHideDescent(at)
 		}
 		at, alive = readStat(pid) // an ancestor has just ended
 	}

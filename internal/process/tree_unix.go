@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // tree is the daemon's side of a keeper.
@@ -36,7 +37,7 @@ func startTree(cmd *exec.Cmd, path string, spec Spec) (*tree, error) {
 	// The command travels by the pipe, so that a search of the process list finds it only once.
 	_, _ = fmt.Fprintf(t.orders, "%d\x00%s\x00", len(argv), strings.Join(argv, "\x00"))
 	t.unread = bufio.NewReaderSize(t.reports, 64)
-	report, _ := readField(t.unread)
+	report := t.awaitReport()
 	if t.pid, _ = strconv.Atoi(report); t.pid > 0 {
 		return t, nil
 	}
@@ -45,6 +46,18 @@ func startTree(cmd *exec.Cmd, path string, spec Spec) (*tree, error) {
 		report = "its keeper was killed"
 	}
 	return nil, errors.New(report)
+}
+
+// awaitReport wakes the keeper now and then, which a quick command may have stopped.
+func (t *tree) awaitReport() string {
+	defer t.reports.SetReadDeadline(time.Time{}) //nolint:errcheck // as below
+	for {
+		_ = t.reports.SetReadDeadline(time.Now().Add(patience / 10)) // a pipe supports it
+		if report, err := readField(t.unread); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return report
+		}
+		_ = t.keeper.Process.Signal(syscall.SIGCONT)
+	}
 }
 
 func (t *tree) startKeeper(spec Spec) (err error) {

@@ -242,3 +242,19 @@ func TestAProjectCannotPullInSecretsOrTheOutside(t *testing.T) {
 		t.Errorf("got %q and:\n%s", warnings, text)
 	}
 }
+
+func TestAnchorHoldsWhenTheRootBecomesALink(t *testing.T) {
+	anchor, other := harness.Workspace(t, "project/file", "mine"), harness.Workspace(t, "file", "theirs")
+	w, err := workspace.NewRegistry(workspace.Options{Within: []string{anchor}}).Open(anchor + "/project")
+	harness.Check(t, err)
+	harness.Check(t, os.RemoveAll(w.Root))
+	link(t, other, w.Root)
+	// A Reader takes names that were resolved before the change, as any call does that loses the race.
+	for folder, escapes := range map[workspace.Folder]bool{w.Folder: false, {Root: w.Root, FileBytes: w.FileBytes}: true} {
+		reader := workspace.Reader{Folder: folder}
+		if data, err := reader.Read("file"); (string(data) == "theirs") != escapes {
+			t.Errorf("%+v read %q: %v", folder, data, err)
+		}
+		reader.Close()
+	}
+}
