@@ -274,6 +274,10 @@ func TestLSPOutlivesTheDaemon(t *testing.T) {
 	asked()
 	d.Kill()
 	release()
+	harness.Eventually(t, "the job ends", func() bool { return len(b.Received("workspace/applyEdit"))+len(b.Received("window/showMessage")) > 0 })
+	if shown := b.Received("window/showMessage"); len(shown) > 0 {
+		t.Fatal(shown)
+	}
 	lspExpect(t, b.Await("workspace/applyEdit", 1).Get("params.edit.changes.*.0.newText").Str, "a / 2")
 
 	lspExpect(t, d.Run("stop").Code, 0)

@@ -58,11 +58,26 @@ func (l *link) attempt(pause time.Duration) *attempt {
 		l.last = a
 		go func() {
 			defer close(a.done)
-			a.conn, a.err = l.connect(l.ctx)
+			a.conn, a.err = l.dial()
 			a.ended = time.Now()
 		}()
 	}
 	return l.last
+}
+
+// dial tries again if the greeting is cut off: the socket of a daemon that is dying still takes connections.
+func (l *link) dial() (*rpc.Conn, error) {
+	for pause := 10 * time.Millisecond; ; pause *= 2 {
+		conn, err := l.connect(l.ctx)
+		if !errors.Is(err, rpc.ErrClosed) || pause > time.Second {
+			return conn, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-l.ctx.Done():
+			return nil, err
+		}
+	}
 }
 
 func (a *attempt) spent(pause time.Duration) bool {
