@@ -120,6 +120,21 @@ await serve({
     await chat.idle();
   },
 
+  shoot,
+
+  async pastePicture() {
+    await page()
+      .getByLabel("Message")
+      .evaluate(async (box) => {
+        const canvas = new OffscreenCanvas(48, 48);
+        canvas.getContext("2d")?.fillRect(0, 0, 48, 48);
+        const clipboardData = new DataTransfer();
+        clipboardData.items.add(new File([await canvas.convertToBlob()], "square.png", { type: "image/png" }));
+        box.dispatchEvent(new ClipboardEvent("paste", { clipboardData }));
+      });
+    await chat.see("square.png");
+  },
+
   async reloadKeepsDraft() {
     await page().getByLabel("Message").fill("half a thought");
     await page().reload();

@@ -24,14 +24,10 @@ type browser struct {
 	replies *bufio.Reader
 }
 
-// startBrowser runs a script. change, which may be nil, adjusts its process.
-func startBrowser(t *testing.T, name string, change func(*exec.Cmd)) *browser {
+func startBrowser(t *testing.T, name string) *browser {
 	t.Helper()
 	cmd := exec.Command("node", "--enable-source-maps", harness.Installed(t, "editors/test/dist/"+name+".js"))
 	cmd.Env, cmd.Stderr = append(os.Environ(), "HOME="+t.TempDir()), os.Stderr
-	if change != nil {
-		change(cmd)
-	}
 	steps, err := cmd.StdinPipe()
 	harness.Check(t, err)
 	replies, err := cmd.StdoutPipe()

@@ -6,13 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -31,7 +28,7 @@ func consoleLink(home *harness.Home) string {
 
 // showInConsole opens a session in Chromium, and waits for each text.
 func showInConsole(home *harness.Home, sessionID string, texts ...string) {
-	b := startBrowser(home.T.(*testing.T), "console", nil)
+	b := startBrowser(home.T.(*testing.T), "console")
 	b.do("visit", consoleLink(home))
 	b.do("openSession", sessionID)
 	b.do("see", texts...)
@@ -77,7 +74,7 @@ func TestConsole(t *testing.T) {
 	root := shopWorkspace(t, model, "docs/prices.md", "Prices are in cents.\n", ".env", "KEY=1\n")
 	home := harness.NewHome(t).UseBuiltin(model).Config("  - name: reviewer\n    model: scripted:mock")
 	daemon := home.Serve()
-	b := startBrowser(t, "console", nil)
+	b := startBrowser(t, "console")
 
 	editor := home.ACP().Initialize(nil)
 	left := editor.NewSession(root)
@@ -191,6 +188,18 @@ func consoleChat(b *browser, model *script.Model, root string) {
 		b.do("once", "Two done", "One done")
 	})
 
+	b.stage("a pasted picture, a failure and another try", func(t *testing.T) {
+		model.On("look at this", script.Steps(script.Reply{Status: http.StatusBadRequest, Error: "out of credit"}))
+		b.do("pastePicture")
+		b.do("say", "look at this")
+		b.do("see", "out of credit")
+		b.do("shoot", "error")
+		model.On("look at this", script.Steps(script.Say("A blank square")))
+		b.do("press", "Try again")
+		b.do("see", "A blank square")
+		mustHold(t, lastRequest(t, model, "look at this"), "data:image/png;base64,iVBOR")
+	})
+
 	b.stage("a flood of chunks", func(*testing.T) {
 		model.On("flood", script.Steps(script.Say(append(slices.Repeat([]string{"**drop** ", "of rain\n\n"}, 2500), "Dry again")...)))
 		b.do("say", "flood")
@@ -215,36 +224,31 @@ func consoleChat(b *browser, model *script.Model, root string) {
 	})
 }
 
-// TestConsoleToken runs the browser as another user, who needs the token as everyone does outside Linux.
+// demandToken gives the daemon a team. Its owner then needs the token, as everyone does outside Linux.
+func demandToken(t *testing.T, home *harness.Home) (token string) {
+	if out := home.Run("token", "create", "guest", "--root", t.TempDir()); out.Code != 0 {
+		t.Fatalf("token create: %+v", out)
+	}
+	return strings.TrimSpace(home.Run("token", "show").Stdout)
+}
+
 func TestConsoleToken(t *testing.T) {
 	t.Parallel()
 	home := harness.NewHome(t).UseBuiltin(script.Start(t))
 	daemon := home.Serve()
-	token := strings.TrimSpace(home.Run("token", "show").Stdout)
+	token := demandToken(t, home)
 
-	guest, err := os.MkdirTemp("", "guest")
-	harness.Check(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(guest) })
-	binary := filepath.Join(guest, "hermes-acpd")
-	harness.Check(t, exec.Command("cp", harness.Binary(), binary).Run())
-	harness.Check(t, os.Chown(guest, 65534, 65534))
-	asGuest := func(cmd *exec.Cmd) {
-		cmd.Dir, cmd.Env = guest, append(cmd.Env, "HOME="+guest, "TMPDIR="+guest, "SCREENSHOTS=")
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
-	}
-
-	// The "browser" notes what it was started with.
-	harness.Write(t, filepath.Join(guest, "browser.sh"), `printf %s "$1" > started`)
-	open := exec.Command(binary, "open")
-	open.Env = []string{"ACP_SERVER_URL=" + daemon.Addr, "ACP_SERVER_TOKEN=" + token, "BROWSER=/bin/sh browser.sh"}
-	asGuest(open)
-	out := harness.Finish(t, open)
-	link, started := strings.TrimSpace(out.Stdout), harness.Read(guest, "started")
-	if out.Code != 0 || !strings.HasPrefix(link, daemon.URL+"/#ticket=") || strings.Contains(link, token) || !filepath.IsAbs(started) {
+	// This "browser" notes what it was started with.
+	harness.Write(t, filepath.Join(home.Dir, "browser.sh"), `printf %s "$1" > started`)
+	home.Env = append(home.Env, "BROWSER=/bin/sh browser.sh")
+	out := home.Run("open")
+	harness.Eventually(t, "the browser has started", func() bool { return out.Code != 0 || harness.Read(home.Dir, "started") != "" })
+	link, started := strings.TrimSpace(out.Stdout), harness.Read(home.Dir, "started")
+	if !strings.HasPrefix(link, daemon.URL+"/#ticket=") || strings.Contains(link, token) || !filepath.IsAbs(started) {
 		t.Fatalf("open gave %+v, and started the browser with %q", out, started)
 	}
 
-	b := startBrowser(t, "console", asGuest)
+	b := startBrowser(t, "console")
 	b.do("visit", "file://"+started)
 	b.do("signedIn", token)
 	b.do("visit", link) // in a new tab, with a ticket that has been used

@@ -76,7 +76,7 @@ func (v *vscode) start(t *testing.T, settings harness.Object) {
 		_ = server.Process.Kill() // the home ends its children
 		_ = server.Wait()
 	})
-	v.browser = startBrowser(t, "vscode", nil)
+	v.browser = startBrowser(t, "vscode")
 	harness.Eventually(t, "code-server listens", func() bool {
 		response, err := http.Get(url + "/healthz")
 		return err == nil && response.Body.Close() == nil
@@ -266,15 +266,11 @@ func TestVSCodeSocket(t *testing.T) {
 		v.goesOn(t)
 	})
 
-	// Once a daemon has users, its owner needs the token too.
 	v.stage("a URL and a token", func(t *testing.T) {
-		if out := v.home.Run("token", "create", "guest", "--root", t.TempDir()); out.Code != 0 {
-			t.Fatalf("token create: %+v", out)
-		}
+		token := demandToken(t, v.home)
 		machine := filepath.Join(v.home.Dir, "code/Machine/settings.json")
 		harness.Write(t, machine, string(protocol.MustMarshal(harness.Object{setting + "server.url": daemon.URL})))
 		v.do("status", "wants its token")
-		token := strings.TrimSpace(v.home.Run("token", "show").Stdout)
 		v.do("command", "Hermes: Set Token")
 		v.do("answer", "The token for", token)
 		v.ready()
