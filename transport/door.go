@@ -35,7 +35,7 @@ type socket struct {
 	net.Conn
 	wire     net.Conn // under Conn, which may be TLS; closing it never waits
 	door     *door
-	arrived  time.Time
+	awaited  time.Time // since when; zero while the guard still looks at it, which is the daemon's own delay
 	eviction *time.Timer
 	standing standing
 	sniffed  []byte // read already, and not yet consumed
@@ -46,14 +46,14 @@ func newDoor(limit int) *door {
 }
 
 func (d *door) enter(conn net.Conn) *socket {
-	for oldest := d.crowding(); oldest != nil; oldest = d.crowding() {
-		if time.Since(oldest.arrived) < lobbyAtLeast {
+	for full, dawdler := d.crowding(); full; full, dawdler = d.crowding() {
+		if dawdler == nil {
 			time.Sleep(time.Millisecond)
 		} else {
-			d.evict(oldest)
+			d.evict(dawdler)
 		}
 	}
-	s := &socket{Conn: conn, wire: conn, door: d, arrived: time.Now()}
+	s := &socket{Conn: conn, wire: conn, door: d}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.lobby = append(d.lobby, s)
@@ -61,14 +61,26 @@ func (d *door) enter(conn net.Conn) *socket {
 	return s
 }
 
-// crowding returns the oldest socket of a full lobby.
-func (d *door) crowding() *socket {
+// await notes that the next move is the caller's.
+func (d *door) await(s *socket) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s.awaited = time.Now()
+}
+
+// crowding reports whether the lobby is full, and then which socket has had its time, if any has.
+func (d *door) crowding() (full bool, dawdler *socket) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(d.lobby) < lobbySize {
-		return nil
+		return false, nil
 	}
-	return d.lobby[0]
+	for _, s := range d.lobby {
+		if !s.awaited.IsZero() && time.Since(s.awaited) >= lobbyAtLeast {
+			return true, s
+		}
+	}
+	return true, nil
 }
 
 func (d *door) evict(s *socket) {

@@ -23,6 +23,7 @@ const (
 
 // peers asks the kernel who holds the other end of a socket.
 type peers struct {
+	// One look at a time: a crowd of them would starve the callers that have passed, until they lose their place.
 	mu     sync.Mutex
 	recent []int // the owner's processes that called last, which are looked at first
 	all    []int // the processes at the last look, in order
@@ -73,6 +74,8 @@ func (p *peers) tcp(local, remote netip.AddrPort) standing {
 		return barred // closed already
 	}
 	link := fmt.Sprintf("socket:[%d]", peer.Inode)
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	all, below := p.processes()
 	hiding := false
 	for _, pid := range below {
@@ -96,18 +99,13 @@ func (p *peers) tcp(local, remote netip.AddrPort) standing {
 
 // findOwner looks for a holder that the daemon did not start. It is mostly a recent caller or a new process.
 func (p *peers) findOwner(link string, all []int) bool {
-	p.mu.Lock()
-	recent := p.recent
-	p.mu.Unlock()
 	isOwner := func(pid int) bool { return isHolder(pid, link) && !process.Descends(pid) }
-	if slices.ContainsFunc(recent, isOwner) {
+	if slices.ContainsFunc(p.recent, isOwner) {
 		return true
 	}
 	for _, pid := range slices.Backward(all) {
 		if isOwner(pid) {
-			p.mu.Lock()
 			p.recent = append([]int{pid}, p.recent[:min(len(p.recent), recentCallers-1)]...)
-			p.mu.Unlock()
 			return true
 		}
 	}
@@ -117,8 +115,6 @@ func (p *peers) findOwner(link string, all []int) bool {
 // processes lists all processes, and those that the daemon started. Tracing everyone's parents
 // takes milliseconds, so it mostly asks only about those that are new since the last look.
 func (p *peers) processes() (all, below []int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	all = listProcesses()
 	fresh := slices.DeleteFunc(slices.Clone(all), func(pid int) bool { return hasPID(p.all, pid) })
 	if len(fresh) > fewProcesses {

@@ -20,6 +20,7 @@ func (s *Server) serveSocket(socket *socket) {
 	if socket.standing = s.guard.identify(socket.Conn); socket.standing == welcome {
 		_ = s.door.seat(socket, s.guard.owner) // if there is no room, the first request is told so
 	}
+	s.door.await(socket)
 	isHTTP, err := socket.sniff()
 	if err == nil && s.opts.TLS != nil && socket.secure(s.opts.TLS) {
 		isHTTP, err = socket.sniff()

@@ -3,6 +3,7 @@ package journal
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"iter"
 	"slices"
 	"sync"
@@ -156,9 +157,14 @@ func (l *Log) Read(ctx context.Context, after int64) ([]Entry, error) {
 }
 
 func (l *Log) readStored(ctx context.Context, after, upTo int64) (entries []Entry, err error) {
-	rows, err := l.journal.db.QueryContext(ctx,
-		"SELECT first_seq, checksum, entries FROM batches WHERE session = $1 AND last_seq > $2 AND last_seq <= $3 ORDER BY last_seq LIMIT 16",
-		l.session, after, upTo)
+	// A model's pace leaves many small rows, and a flood a few large ones.
+	statement := "SELECT first_seq, checksum, entries FROM batches WHERE session = $1 AND last_seq > $2 AND last_seq <= $3 ORDER BY last_seq LIMIT 512"
+	if l.journal.cluster != nil { // SQLite reads only the rows that are scanned, but a server sends all
+		statement = fmt.Sprintf(`SELECT first_seq, checksum, entries
+			FROM (SELECT *, sum(length(entries)) OVER (ORDER BY first_seq) - length(entries) AS ahead FROM (%s) AS next) AS counted
+			WHERE ahead < %d ORDER BY first_seq`, statement, batchBytes)
+	}
+	rows, err := l.journal.db.QueryContext(ctx, statement, l.session, after, upTo)
 	if err != nil {
 		return nil, err
 	}
