@@ -134,20 +134,25 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, socket *
 		Subprotocols:    []string{pageProtocol},
 		CheckOrigin:     func(*http.Request) bool { return true }, // admit has
 	}
-	hijacker := &hijacker{ResponseWriter: w}
+	hijacker := &hijacker{w, &rpc.Socket{}}
 	ws, err := upgrader.Upgrade(hijacker, r, http.Header{connectionHeader: {rand.Text()}})
-	if err == nil {
-		_ = s.serve(context.Background(), user, rpc.WebSocket(ws, &hijacker.socket, socket.Conn, s.opts.MessageBytes), 0)
+	if err != nil {
+		return
+	}
+	// The handler returns, so that an open window does not keep its request, buffers and deep stack.
+	frames := rpc.WebSocket(ws, hijacker.socket, socket.Conn, s.opts.MessageBytes)
+	if !s.unlessStopping(func() { s.running.Go(func() { _ = s.serve(context.Background(), user, frames, 0) }) }) {
+		frames.Close()
 	}
 }
 
 // hijacker slips an rpc.Socket under the WebSocket.
 type hijacker struct {
 	http.ResponseWriter
-	socket rpc.Socket
+	socket *rpc.Socket
 }
 
 func (h *hijacker) Hijack() (_ net.Conn, buffers *bufio.ReadWriter, err error) {
 	h.socket.Conn, buffers, err = http.NewResponseController(h.ResponseWriter).Hijack()
-	return &h.socket, buffers, err
+	return h.socket, buffers, err
 }
