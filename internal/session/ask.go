@@ -102,7 +102,11 @@ func (s *Session) showLocked(q *question, v *view) {
 	q.shown++
 	s.m.tasks.Go(func() {
 		var answer protocol.Raw
-		err := v.call(q.ctx, protocol.MethodPermission, q.params, &answer)
+		params := q.params
+		if v.w.likeZed() {
+			params = legibleQuestion(params)
+		}
+		err := v.call(q.ctx, protocol.MethodPermission, params, &answer)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		q.shown--

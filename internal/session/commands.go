@@ -123,7 +123,7 @@ func (t *Turn) undo() (string, error) {
 		h.Undoable = h.Undoable[:len(h.Undoable)-1]
 		h.Reminder += "The user has undone your edits of one turn to: " + files + ". Read those files again before you rely on them.\n"
 	})
-	return "Took back the edits to " + files + ".", err
+	return "Took back the edits to " + literalLine(files) + ".", err
 }
 
 func (t *Turn) editsOfTurn(after int64) (edits []tools.Edit, err error) {

@@ -48,6 +48,10 @@ func (v *view) render(entries []journal.Entry, style style) *frames {
 			}
 			if kind == protocol.ToolStarted || kind == protocol.ToolChanged {
 				update = v.withoutForeignTerminals(update)
+				if w.likeZed() {
+					v.showInZed(out, kind, update, entry.Seq)
+					continue
+				}
 			}
 			out.show(w, kind, update, entries[i].Seq)
 		case promptEntry:
@@ -144,6 +148,9 @@ func (f *frames) show(w *Window, kind string, update protocol.Update, seq int64)
 		}
 		if more := update.Get("description").Str; more != "" {
 			card.Content = protocol.ToolText(more)
+		}
+		if w.likeZed() {
+			card.Title = literalLine(card.Title)
 		}
 		f.add(protocol.NewUpdate(protocol.ToolStarted, card), seq)
 	}

@@ -49,7 +49,8 @@ type view struct {
 
 	sending chan struct{} // a lock that can be given up on; guards what follows
 	cursor  int64
-	mode    string // as the window last heard it
+	mode    string             // as the window last heard it
+	screens map[string]*screen // by card
 }
 
 // Join attaches a window and, with replay, sends it the transcript. Nothing else reaches the
@@ -101,7 +102,7 @@ func (s *Session) Join(ctx context.Context, w *Window, req protocol.OpenRequest,
 func (s *Session) newView(w *Window, cwd string, answers bool) *view {
 	v := &view{
 		s: s, w: w, cwd: cmp.Or(cwd, s.header.Load().Cwd), answers: answers && w.peer.Reach() == rpc.Calls,
-		wake: make(chan struct{}, 1), sending: make(chan struct{}, 1), cursor: s.log.Last(),
+		wake: make(chan struct{}, 1), sending: make(chan struct{}, 1), cursor: s.log.Last(), screens: map[string]*screen{},
 	}
 	v.ctx, v.leave = context.WithCancel(s.m.ctx)
 	return v

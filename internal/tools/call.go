@@ -15,6 +15,11 @@ import (
 	"hermes-acpd/protocol"
 )
 
+const cardPrefix = "acpd_call_"
+
+// MadeCard reports whether a card is one of this package's, whose title and text are plain text.
+func MadeCard(id string) bool { return strings.HasPrefix(id, cardPrefix) }
+
 // action is a call that has been understood, and has not run yet.
 type action struct {
 	title     string
@@ -44,7 +49,7 @@ func (b *Box) Use(ctx context.Context, turn Turn, request agent.ToolCall) (agent
 	if err := ctx.Err(); err != nil {
 		return agent.ToolResult{}, err
 	}
-	c := &call{Box: b, turn: turn, card: protocol.ToolCard{ID: "call_" + rand.Text(), Name: request.Name, Title: cmp.Or(request.Name, "tool"), Kind: "other"}}
+	c := &call{Box: b, turn: turn, card: protocol.ToolCard{ID: cardPrefix + rand.Text(), Name: request.Name, Title: cmp.Or(request.Name, "tool"), Kind: "other"}}
 	c.card.RawInput, _ = object(request.Input)
 	result, err := c.throughMiddleware(ctx, request)
 	result, err = settle(ctx, result, err)
@@ -52,9 +57,11 @@ func (b *Box) Use(ctx context.Context, turn Turn, request agent.ToolCall) (agent
 	c.card.Status, c.card.Content = protocol.Completed, append(c.diff, protocol.ToolText(result.Text)...)
 	if result.Failed {
 		c.card.Status = protocol.Failed
+	} else if c.diff != nil { // it says all to the user; the text is kept for a rebuilt history
+		c.card.Content, c.card.RawOutput = c.diff, protocol.MustMarshal(result.Text)
 	}
 	if c.shown {
-		c.update(protocol.ToolCard{Status: c.card.Status, Content: c.card.Content})
+		c.update(protocol.ToolCard{Status: c.card.Status, Content: c.card.Content, RawOutput: c.card.RawOutput})
 	} else {
 		c.show()
 	}

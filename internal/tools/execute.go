@@ -46,10 +46,7 @@ func (c *call) execute(_ context.Context, args executeArgs) (action, error) {
 	if err := guest.mayRun(); err != nil {
 		return action{}, err
 	}
-	shown := args.Command
-	if strings.ContainsFunc(shown, func(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }) {
-		shown = strconv.Quote(shown) // such characters could hide a part from the user
-	}
+	shown := Visible(args.Command)
 	act := action{title: headline(shown), rule: "run " + args.Command, scope: "this exact command"}
 	if act.title != strings.TrimSpace(shown) {
 		act.preview = protocol.ToolText(shown)
@@ -83,6 +80,14 @@ func (c *call) execute(_ context.Context, args executeArgs) (action, error) {
 		return c.report(j), nil
 	}
 	return act, nil
+}
+
+// Visible quotes a command that has characters which could hide a part of it from the user.
+func Visible(command string) string {
+	if strings.ContainsFunc(command, func(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }) {
+		return strconv.Quote(command)
+	}
+	return command
 }
 
 // stream shows a command's latest output until it or ctx ends. Each update is journalled, so they

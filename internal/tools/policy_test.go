@@ -41,7 +41,7 @@ func TestACardIsPendingUntilAnsweredAndEndsWithTheResult(t *testing.T) {
 	diff := w.asked[0].ToolCall.Content[0]
 	equal(t, diff.Path+*diff.OldText+*diff.NewText, w.cwd+"/a.txtone\ntwo\none\n2\n")
 	equal(t, w.updates[1].Get("status").Str, protocol.InProgress)
-	equal(t, w.updates[2].Get(`[status,content.0.type,content.1.content.text]`).Raw, `["completed","diff","`+told+`"]`)
+	equal(t, w.updates[2].Get(`[status,content.0.type,content.#,rawOutput]`).Raw, `["completed","diff",1,"`+told+`"]`)
 
 	told = w.fails("no tool named", "nonsense")
 	last := w.updates[3]

@@ -124,6 +124,9 @@ func foreign(name string, given agent.Tool, exactRule bool) tool {
 			}
 			return value.Str == ""
 		})
+		if name == "write_todos" {
+			act.title = "Update the plan"
+		}
 		if given.Effect == agent.Acts || given.Effect == agent.Fetches {
 			act.preview = protocol.ToolText(string(input)) // not every editor shows rawInput
 		}
