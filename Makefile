@@ -32,8 +32,8 @@ test-tools: .cache/hermes/installed test/node/node_modules
 	scripts/fetch-model smollm2-135m
 	scripts/fetch-model smollm2-360m
 
-lint: .cache/golangci-lint/bin/golangci-lint .cache/hermes/installed test/node/node_modules
-	.cache/golangci-lint/bin/golangci-lint run --build-tags bench,deploy,editors,soak
+lint: lint-editors .cache/golangci-lint/bin/golangci-lint .cache/hermes/installed test/node/node_modules
+	.cache/golangci-lint/bin/golangci-lint run --build-tags bench,deploy,editors,soak,vm
 	$(PYTHON)/ruff check --no-cache .
 	$(PYTHON)/ruff format --no-cache --check agent scripts
 	$(PYTHON)/mypy --cache-dir .cache/mypy --config-file agent/hermes/mypy.ini agent/hermes/home/plugins/acpd agent/hermes/home/hooks/acpd
@@ -49,7 +49,7 @@ bench: build test-tools
 	$(OFFLINE) go test -tags bench -count 1 -timeout 60m -v -run '$(BENCH)' ./test/bench
 
 clean:
-	rm -rf bin .cache test/node/node_modules
+	rm -rf bin dist .cache test/node/node_modules editors/node_modules
 
 .cache/hermes/installed:
 	python3 -m venv .cache/hermes
