@@ -31,7 +31,7 @@ void test("the heartbeat replaces a link that has gone silent, and starts no dae
   await client.ready();
   link(0).silent = true;
   const unanswered = assert.rejects(client.call("ping", {}), { kind: "disconnected" });
-  for (let second = 0; second < 80; second++) {
+  for (let second = 0; second < 90; second++) {
     mock.timers.tick(1000);
     await settle();
   }

@@ -12,11 +12,21 @@ async function pick(text: string): Promise<void> {
   await quickInput().locator(".monaco-list-row", { hasText: text }).first().click();
 }
 
+/** A webview that takes the focus late can swallow a key, so this asks until the palette offers the command. */
 async function command(title: string): Promise<void> {
-  await page().locator(".statusbar").focus();
-  await page().keyboard.press("F1");
-  await quickInput().getByRole("textbox").fill(`>${title}`);
-  await pick(title);
+  const row = quickInput().locator(".monaco-list-row", { hasText: title }).first();
+  await eventually(`the palette offers ${title}`, async () => {
+    await page().locator(".statusbar").focus();
+    await page().keyboard.press("F1");
+    try {
+      await quickInput().getByRole("textbox").fill(`>${title}`, { timeout: 3000 });
+      await row.waitFor({ timeout: 3000 });
+      return true;
+    } catch {
+      return false;
+    }
+  });
+  await row.click();
 }
 
 async function toEndOf(text: string): Promise<void> {
@@ -127,6 +137,11 @@ await serve({
     await page().emulateMedia({ colorScheme: "dark" });
     await view().locator("body.vscode-dark").waitFor();
     await shoot("vscode-approval-dark");
+  },
+
+  async focused() {
+    await chat.see("Ask about the code");
+    await view().locator("textarea:focus").waitFor();
   },
 
   async widen() {

@@ -120,10 +120,10 @@ func (v *vscode) refactors(t *testing.T) {
 
 // edits leaves the refactoring unsaved: the agent must build on the buffer.
 func (v *vscode) edits(t *testing.T) {
-	v.do("command", "Hermes: Open Chat")
 	v.do("command", "View: Toggle Panel Visibility")
+	v.do("command", "Hermes: Open Chat")
+	v.do("focused")
 	v.do("widen")
-	v.do("see", "Ask about the code")
 	v.do("shoot", "vscode-welcome")
 	v.do("say", cartQuestion)
 	v.do("approval")
@@ -218,6 +218,7 @@ func (v *vscode) addsContext(t *testing.T) {
 	v.do("see", "Explained")
 	mustHold(t, lastRequest(t, v.model, "Explain this"), "cart.go#L16-16", "return total", "cart.go:21: warning: An empty order")
 	v.do("command", "Hermes: New Chat")
+	v.do("focused")
 }
 
 func (v *vscode) runsActions(t *testing.T) {

@@ -124,7 +124,7 @@ const offers: { label: string; model?: string; detail: string }[] = [
   },
   {
     label: "DeepSeek",
-    model: "deepseek:deepseek-v4-flash",
+    model: "deepseek:deepseek-flash",
     detail: "Sends code to DeepSeek as you type. Needs DEEPSEEK_API_KEY.",
   },
   { label: "Another model…", detail: "Any that the daemon knows, as provider:model." },
