@@ -27,14 +27,15 @@ func TestCrowd(t *testing.T) {
 		t.Run(store, func(t *testing.T) {
 			d := useStore(t, useAgent(harness.NewHome(t), agent), store).Serve()
 			windows := make([]*window, crowdWindows)
-			for project := range slices.Chunk(windows, crowdWindows/crowdProjects) {
-				root := harness.Workspace(t)
-				for i := range project {
-					project[i] = dialWebSocket(t, d.Addr).open(root)
-				}
+			roots := make([]string, crowdProjects)
+			for i := range roots {
+				roots[i] = harness.Workspace(t)
 			}
+			opening := timed(1, func(int) {
+				together(t, len(windows), func(i int) { windows[i] = dialWebSocket(t, d.Addr).open(roots[i*crowdProjects/crowdWindows]) })
+			})
 			server := serving(d.Home)
-			t.Logf("%d windows: %s MiB private", len(windows), number(server.privateMiB()))
+			t.Logf("%d windows open at once: %s ms, %s MiB private", len(windows), opening, number(server.privateMiB()))
 			var tenth []*window
 			for ten := range slices.Chunk(windows, 10) {
 				tenth = append(tenth, ten[0])

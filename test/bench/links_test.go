@@ -64,8 +64,10 @@ func launch(home *harness.Home, root string, argv ...string) *window {
 	})
 }
 
-func dialTCP(t *testing.T, addr string) *window {
-	conn, err := net.Dial("tcp", addr)
+func dialTCP(t *testing.T, addr string) *window { return dialRaw(t, "tcp", addr) }
+
+func dialRaw(t *testing.T, network, addr string) *window {
+	conn, err := net.Dial(network, addr)
 	harness.Check(t, err)
 	return overLines(t, conn, conn, func() { _ = conn.Close() })
 }

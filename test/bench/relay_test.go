@@ -97,9 +97,9 @@ func newFlood(step string, sessions int, shape string) flood {
 }
 
 type relayBench struct {
-	agent, root                  string
-	floods                       []flood
-	start, memory, latency, load *measure
+	agent, root                         string
+	floods                              []flood
+	start, memory, latency, floor, load *measure
 }
 
 func (b *scoreboard) relay(t *testing.T) {
@@ -112,6 +112,7 @@ func (b *scoreboard) relay(t *testing.T) {
 		start:   &measure{name: "Start to the first answer", unit: "ms", target: 2},
 		memory:  &measure{name: "Private memory, 100 sessions", unit: "MiB", target: 2},
 		latency: &measure{name: "Latency added to a paced chunk", unit: "µs", target: 2},
+		floor:   &measure{name: "Latency added by a mere pipe through cat", unit: "µs"},
 		load:    &measure{name: "Loading 10,000 alternating updates", unit: "ms", target: 2},
 	}
 	r.load.add("hydra-acp (recorded)", hydraLoadMillis)
@@ -126,7 +127,7 @@ func (b *scoreboard) relay(t *testing.T) {
 	for _, f := range r.floods {
 		b.judge(t, f.cpu)
 	}
-	b.judge(t, r.latency, r.start, r.memory, r.load)
+	b.judge(t, r.latency, r.floor, r.start, r.memory, r.load)
 }
 
 func (r *relayBench) run(t *testing.T, server bridge) {
@@ -158,6 +159,7 @@ func (r *relayBench) run(t *testing.T, server bridge) {
 	r.latency.add(server.name, paced(windows[0])-direct)
 
 	if server.name == ours {
+		r.floor.add("cat", paced(launch(home, r.root, "sh", "-c", `"$0" | cat`, r.agent).open(r.root))-direct)
 		r.replay(t, addr)
 	}
 }

@@ -153,10 +153,11 @@ func (l *load) manySessions() {
 	l.took.time("status, ms", func() { w.call(protocol.MethodStatus, harness.Object{}) })
 }
 
+// manyConnections uses the socket that the `acp` command does. TestCrowd has as many on the port.
 func (l *load) manyConnections() {
 	windows := make([]*window, l.n)
 	l.took.time("all open a session, ms", func() {
-		together(l.t, l.n, func(i int) { windows[i] = dialWebSocket(l.t, l.Addr).open(l.root) })
+		together(l.t, l.n, func(i int) { windows[i] = dialRaw(l.t, "unix", filepath.Join(l.StateDir, "daemon.sock")).open(l.root) })
 	})
 	l.took.time("all take a turn, ms", func() { together(l.t, l.n, func(i int) { windows[i].prompt("hello", "PONG") }) })
 }
