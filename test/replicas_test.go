@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -24,8 +25,9 @@ func newReplicaSet(t *testing.T) replicaSet {
 	return r
 }
 
-func (r replicaSet) start() *harness.Daemon {
-	home := harness.NewHome(r.t).UseBuiltin(r.model)
+func (r replicaSet) start() *harness.Daemon { return r.serve(harness.NewHome(r.t).UseBuiltin(r.model)) }
+
+func (r replicaSet) serve(home *harness.Home) *harness.Daemon {
 	home.Env = append(home.Env, "ACP_SERVER_DATABASE_URL="+r.postgres.URL)
 	return home.Serve()
 }
@@ -146,6 +148,12 @@ func TestReplicasOutliveTheDatabase(t *testing.T) {
 	s := a.TCP().NewSession(harness.Workspace(t))
 	s.Prompt("before")
 	other := b.TCP().Load(s)
+	busy := a.TCP().NewSession(s.Root)
+	busy.Send("stall")
+	busy.AwaitText("so far")
+	behind := b.TCP().Load(busy)
+	prompt := harness.Object{"sessionId": busy.ID, "prompt": []protocol.Block{protocol.Text("queued")}, "_meta": harness.Object{"hermes-acpd": harness.Object{"promptId": "p1"}}}
+	queued := behind.Begin("session/prompt", prompt)
 	turn := s.Send("stream")
 	other.AwaitText("20 ")
 	committed := other.Text(protocol.AgentChunk)
@@ -153,6 +161,7 @@ func TestReplicasOutliveTheDatabase(t *testing.T) {
 	r.postgres.Crash()
 	wantText(t, "the cut turn", s.Wait(turn).Get("error").Raw, `"storage"`, "check that the database runs")
 	wantSame(t, "a prompt with no database", other.Wait(other.Send("refused")).Get("error.data.kind").Str, "storage")
+	wantSame(t, "a prompt that waited", behind.Wait(queued).Get("error.data.kind").Str, "storage")
 	r.postgres.Start()
 	harness.Eventually(t, "the replica has the database again", func() bool { return other.Try("session/list", nil).Get("result").Exists() })
 	replicaTakeOver(t, r, other, "stream")
@@ -160,6 +169,8 @@ func TestReplicasOutliveTheDatabase(t *testing.T) {
 	wantText(t, "the transcript", loaded.Text(protocol.AgentChunk), committed)
 	wantSame(t, "the prompts", loaded.Text(protocol.UserChunk), "beforestreamafter")
 	wantSame(t, "a turn on the first replica", s.Wait(s.Send("last")).Get("result.stopReason").Str, "end_turn")
+	wantText(t, "the prompt that waited, sent again", busy.Try("session/prompt", prompt).Raw, `"error"`)
+	wantSame(t, "its runs", len(r.model.Requests("queued")), 0)
 }
 
 func TestReplicasRollOver(t *testing.T) {
@@ -188,4 +199,25 @@ func TestReplicasRollOver(t *testing.T) {
 	wantSame(t, "the prompt that the draining replica turned away", stopReason(s, next), "end_turn")
 	wantSame(t, "what the editor saw", s.Text(protocol.AgentChunk), strings.Join(chunks, "")+"PONG")
 	wantText(t, "the history on the other replica", r.model.Requests("during the drain")[0].Body, "slow")
+}
+
+func TestReplicasHandHermesASession(t *testing.T) {
+	t.Parallel()
+	r := newReplicaSet(t)
+	a, b := r.serve(harness.NewHome(t).UseHermes(r.model)), r.serve(harness.NewHome(t).UseHermes(r.model))
+	a.AwaitHealthy()
+	b.AwaitHealthy()
+	onA := a.TCP().NewSession(harness.Workspace(t))
+	onA.Prompt("turn one")
+	onB := b.TCP().Load(onA)
+
+	said := []string{"turn one"}
+	for i, s := range []*harness.Session{onB, onB, onA, onB} {
+		next := fmt.Sprint("turn ", i+2)
+		s.Prompt(next)
+		for _, earlier := range said {
+			wantSame(t, earlier+" in the history of "+next, strings.Count(r.model.Requests(next)[0].Body, earlier), 1)
+		}
+		said = append(said, next)
+	}
 }

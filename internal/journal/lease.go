@@ -66,11 +66,11 @@ func (l *Log) Release() {
 	l.owed = err != nil
 }
 
-// Owed reports whether the database may still name this daemon as the holder.
+// Owed reports whether the database may still name this daemon as the holder, or as waiting with a prompt.
 func (l *Log) Owed() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.owed
+	return l.owed || len(l.turns) > 0
 }
 
 // Held reports whether this daemon may act for the session now.
@@ -87,7 +87,7 @@ func (l *Log) heldLocked() bool {
 
 // dropLocked forgets the lease and all that was not stored under it.
 func (l *Log) dropLocked() {
-	l.holder, l.tail, l.turns, l.size, l.last = "", nil, nil, 0, l.stored
+	l.holder, l.tail, l.size, l.last = "", nil, 0, l.stored
 }
 
 // fence fails unless the lease is held, and keeps it so until the transaction ends.

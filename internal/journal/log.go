@@ -66,9 +66,10 @@ func (l *Log) Append(kind Kind, data []byte) error {
 }
 
 // Keep holds the entries and turns that Commit could not store. Readers see them, and the next
-// write stores them. On a shared journal the lease is gone by then, and so its next holder decides.
+// write stores them. On a shared journal the lease is gone by then, and so its next holder
+// decides, except on the end of a turn that never began, which needs no lease.
 func (l *Log) Keep(change Change) {
-	if l.journal.cluster != nil {
+	if l.journal.cluster != nil && len(change.Entries) > 0 {
 		return
 	}
 	l.appending.Lock()

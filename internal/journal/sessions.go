@@ -141,7 +141,7 @@ func (l *Log) Delete(ctx context.Context) error {
 	}
 	l.mu.Lock()
 	l.dropLocked()
-	l.deleted, l.failure = true, notFound(l.session)
+	l.turns, l.deleted, l.failure = nil, true, notFound(l.session)
 	l.mu.Unlock()
 	if j.cluster == nil {
 		// The text also leaves the write-ahead log. If a reader is in the way, it leaves it later.

@@ -66,7 +66,8 @@ func (s *Session) absorb() {
 		s.m.forget(s)
 		s.shut()
 	case err == nil && (free && s.header.Load().Running != nil || s.log.Owed()):
-		_ = s.settleIfFree(ctx) // the next news tries again
+		_ = s.log.Flush() // the next news tries both again
+		_ = s.settleIfFree(ctx)
 	}
 	select {
 	case s.heard <- struct{}{}:
