@@ -117,13 +117,10 @@ func TestAnalysisEqualsRadon(t *testing.T) {
 }
 
 func TestAnalysisSpeed(t *testing.T) {
-	for _, tree := range []struct {
-		name, from, ext string
-		target          float64
-	}{
-		{"Go's library", goLibrary(t), ".go", 5},
-		// Five times is out of reach here: tree-sitter's parse alone takes a third of lizard's time.
-		{"Python's library", pythonLibrary(t), ".py", 1},
+	const target = 5
+	for _, tree := range []struct{ name, from, ext string }{
+		{"Go's library", goLibrary(t), ".go"},
+		{"Python's library", pythonLibrary(t), ".py"},
 	} {
 		root, megabytes := analysisTree(t, tree.from, tree.ext, "site-packages", "test", "tests", "testdata", "cmd", "vendor")
 		var ours, lizard []time.Duration
@@ -138,8 +135,8 @@ func TestAnalysisSpeed(t *testing.T) {
 		ratio := lizard[1].Seconds() / ours[1].Seconds()
 		t.Logf("%s, %.0f MB: %.2f s (%.2f-%.2f); lizard on all cores %.2f s (%.2f-%.2f); %.1f times as fast", tree.name, megabytes,
 			ours[1].Seconds(), ours[0].Seconds(), ours[2].Seconds(), lizard[1].Seconds(), lizard[0].Seconds(), lizard[2].Seconds(), ratio)
-		if ratio < tree.target {
-			t.Errorf("the target is %v times", tree.target)
+		if ratio < target {
+			t.Errorf("%s: the target is %v times", tree.name, target)
 		}
 	}
 }
@@ -175,8 +172,7 @@ func TestAnalysisAfterAnEdit(t *testing.T) {
 	within, _ := slices.BinarySearch(shares, 10)
 	t.Logf("after an edit of one function in %d lines, the prompt is %.1f%% of the file's size (median), at most %.1f%%; under a tenth for %d of %d functions",
 		len(lines), shares[len(shares)/2], slices.Max(shares), within, len(shares))
-	// A function is sent whole, so the odd one that is a tenth of the file by itself goes over.
-	if shares[0] == 0 || within*100 < 95*len(shares) {
+	if shares[0] == 0 || within < len(shares) {
 		t.Error("the target is a tenth")
 	}
 }

@@ -141,7 +141,7 @@ func TestCompletionTyping(t *testing.T) {
 	for name, f := range figures {
 		t.Logf("%-18s median wait %.1f ms on the %d keys with something to suggest (%.1f ms on all %d); right on %d; %d model calls, %.2f for each",
 			name, f.wait.Seconds()*1000, f.offered, f.waitAll.Seconds()*1000, len(keys), f.right, f.calls, f.callsForEach())
-		if f != ours && (f.right == 0 || ours.wait > f.wait/10 || ours.right < f.right || ours.callsForEach() > f.callsForEach()/2) {
+		if f != ours && (f.right == 0 || ours.wait > f.wait/10 || ours.waitAll > f.waitAll/10 || ours.right < f.right || ours.callsForEach() > f.callsForEach()/2) {
 			t.Errorf("the targets are a tenth of the wait of %s, as many right suggestions, and half the calls for each", name)
 		}
 	}
