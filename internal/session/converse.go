@@ -45,7 +45,9 @@ func (t *Turn) converse(command, input string) (protocol.StopReason, error) {
 	}
 	if prefaced && (t.heard.Load() || err == nil && t.ctx.Err() == nil) {
 		err = cmp.Or(err, s.edit(func(h *journal.Header) {
-			h.Copies[s.m.Replica], h.Reminder = journal.Copy{State: h.Copies[s.m.Replica].State}, ""
+			if own, current := h.Copies[s.m.Replica]; current { // or else another daemon has taken the session over
+				h.Copies[s.m.Replica], h.Reminder = journal.Copy{State: own.State}, ""
+			}
 		}))
 	}
 	return outcome.Stop, err

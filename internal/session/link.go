@@ -264,6 +264,9 @@ func (l *link) Rewrite(messages []agent.Message) {
 // Save implements agent.History.
 func (l *link) Save(_ context.Context, state protocol.Raw) error {
 	return l.edit(func(h *journal.Header) {
-		h.Copies[l.s.m.Replica] = journal.Copy{State: state, Retell: h.Copies[l.s.m.Replica].Retell}
+		// Another daemon's turn may have outdated the copy while it was being opened.
+		if own, current := h.Copies[l.s.m.Replica]; current || !h.Used || !l.s.m.Journal.Shared() {
+			h.Copies[l.s.m.Replica] = journal.Copy{State: state, Retell: own.Retell}
+		}
 	})
 }

@@ -127,7 +127,7 @@ func (s *Session) Cancel(w *Window) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	own := slices.IndexFunc(s.queue, func(t *Turn) bool { return t.window.WindowID == w.WindowID && t.ctx.Err() == nil })
-	if own < 0 && s.active.Load() == nil && s.m.Journal.Shared() {
+	if own < 0 && s.active.Load() == nil && s.m.Journal.Shared() && (len(s.queue) == 0 || s.header.Load().Running != nil) {
 		s.m.tasks.Go(func() { _ = s.editProgress("", func(p *journal.Progress) { p.Cancelled = true }) })
 	} else if len(s.queue) > 0 {
 		s.queue[max(own, 0)].cancel(context.Canceled)

@@ -9,6 +9,10 @@ spec:
   metrics:
     - type: Resource
       resource:
+        name: memory
+        target: {type: AverageValue, averageValue: 2560Mi}
+    - type: Resource
+      resource:
         name: cpu
         target: {type: Utilization, averageUtilization: 70}
   behavior:
