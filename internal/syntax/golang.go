@@ -32,7 +32,11 @@ func parseGo(content string) Outline {
 
 func outlineGo(content string) (outline Outline, hasPackage bool) {
 	file, err := parser.ParseFile(token.NewFileSet(), "", content, parser.SkipObjectResolution)
+	if err != nil && !file.Package.IsValid() { // after ten errors the parser drops the whole tree, unless it is asked for all
+		file, err = parser.ParseFile(token.NewFileSet(), "", content, parser.SkipObjectResolution|parser.AllErrors)
+	}
 	if list, ok := errors.AsType[scanner.ErrorList](err); ok {
+		list.RemoveMultiples()
 		for _, e := range list {
 			outline.addError(Error{Span: restOfLine(content, e.Pos.Offset), Message: e.Msg})
 		}

@@ -101,6 +101,8 @@ func TestErrorsAreOnTheirLine(t *testing.T) {
 		{"a.py", "def f():\n    a = 1\n      b = 2\n", 2},
 		{"a.py", "def f():\n    a = 1\n  b = 2\n", 2},
 		{"a.py", "x = 1\ndef f():\nreturn 1\n", 1},
+		{"a.py", "def f():\n    if a:\n        x\n      else:\n        y\n", 3},
+		{"a.py", "x = 1\ntry:\n    y = 1\nz = 2\n", 1},
 		{"a.js", "let a = 1;\nlet b = = 2;\n", 1},
 		{"a.ts", "let a = 1;\nlet b: = 2;\n", 1},
 		{"a.rs", "fn f() {\n  let a = 1\n  let b = 2;\n}\n", 1},
@@ -157,4 +159,11 @@ func FuzzSpansStayInside(f *testing.F) {
 			_ = code[function.Start:function.End]
 		}
 	})
+}
+
+func TestGoFileWithManyErrorsKeepsItsOutline(t *testing.T) {
+	outline := parse(t, "a.go", "package a\nimport \"fmt\"\nfunc ok() {}\n"+strings.Repeat("func f(a, b int, c) {}\n", 14))
+	if len(outline.Errors) != 14 || outline.Errors[0].Start == 0 || len(outline.Functions) != 15 || len(outline.Imports) != 1 {
+		t.Fatalf("%+v", outline)
+	}
 }

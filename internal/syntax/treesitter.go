@@ -111,7 +111,7 @@ type frame struct {
 	role     role
 	function int    // counts their branches; -1 for none
 	scope    string // ends in a dot
-	indent   int    // of a suite's statements; -1 until the first is seen
+	indent   int    // of a suite's statements, or of a statement's clauses; -1 until it is known
 	hasArm   bool
 }
 
@@ -144,6 +144,9 @@ func (w *walker) visit(node *sitter.Node, parent *frame) frame {
 		w.checkError(node)
 	} else if parent.role == suite {
 		w.checkIndent(node, f.kind, parent)
+		f.indent = parent.indent
+	} else if parent.indent >= 0 {
+		w.checkClause(node, f.kind, parent)
 	}
 	switch f.role {
 	case function:
@@ -277,6 +280,18 @@ func (w *walker) checkIndent(node *sitter.Node, kind string, suite *frame) {
 		suite.indent = indent
 	} else if indent != suite.indent {
 		w.fail(restOfLine(w.content, start), "the indentation matches no enclosing block")
+	}
+}
+
+// checkClause finds what else the grammar lets pass: a clause that is not under its statement, and a lone try.
+func (w *walker) checkClause(node *sitter.Node, kind string, statement *frame) {
+	switch kind {
+	case "elif_clause", "else_clause", "except_clause", "finally_clause":
+		w.checkIndent(node, kind, statement)
+	case "block":
+		if statement.kind == "try_statement" && node.NextNamedSibling() == nil {
+			w.fail(restOfLine(w.content, int(node.Parent().StartByte())), "expected except or finally after this try")
+		}
 	}
 }
 
