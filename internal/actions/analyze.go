@@ -88,8 +88,11 @@ func listFolder(ctx context.Context, job *analysis.Job, folder subject) error {
 	if folder.ws == nil {
 		return protocol.KindInvalidParams.Errorf("file_path is missing, and there is no workspace to analyse: send workspace_root, or file_path and content")
 	}
-	names, base := map[string]string{}, folder.name()
+	names, unreadable, base := map[string]string{}, map[string]error{}, folder.name()
 	job.Read = func(path string) (string, error) {
+		if err := unreadable[path]; err != nil {
+			return "", err
+		}
 		reader := workspace.Reader{Folder: folder.ws.Folder}
 		defer reader.Close()
 		data, err := reader.Read(names[path])
@@ -99,10 +102,10 @@ func listFolder(ctx context.Context, job *analysis.Job, folder subject) error {
 		content, _, err := workspace.Decode(data)
 		return content, err
 	}
-	return folder.ws.Walk(ctx, filepath.Clean(folder.path), func(name string) error {
+	return folder.ws.Survey(ctx, filepath.Clean(folder.path), func(name string, fault error) error {
 		below, err := filepath.Rel(filepath.Clean(base), name)
 		path := filepath.Join(folder.path, below)
-		job.Paths, names[path] = append(job.Paths, path), name
+		job.Paths, names[path], unreadable[path] = append(job.Paths, path), name, fault
 		return err
 	})
 }

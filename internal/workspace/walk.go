@@ -16,6 +16,16 @@ import (
 // files, links, folders that cannot be read, and what .gitignore, .ignore and .git/info/exclude
 // list. An error from visit ends the walk and is returned, except fs.SkipAll.
 func (f Folder) Walk(ctx context.Context, start string, visit func(name string) error) error {
+	return f.Survey(ctx, start, func(name string, unreadable error) error {
+		if unreadable != nil {
+			return nil
+		}
+		return visit(name)
+	})
+}
+
+// Survey is Walk, but it also visits each folder that cannot be read, with the reason.
+func (f Folder) Survey(ctx context.Context, start string, visit func(name string, unreadable error) error) error {
 	var stopped error
 	err := f.within(start, func(root *os.Root, name string) error {
 		info, err := root.Stat(name)
@@ -24,7 +34,7 @@ func (f Folder) Walk(ctx context.Context, start string, visit func(name string) 
 		case info.IsDir():
 			stopped = f.walk(ctx, root, name, f.rulesAbove(f.Abs(name)), visit)
 		case info.Mode().IsRegular() && !f.Secret(start):
-			stopped = visit(name)
+			stopped = visit(name, nil)
 		}
 		return err
 	})
@@ -34,17 +44,22 @@ func (f Folder) Walk(ctx context.Context, start string, visit func(name string) 
 	return stopped
 }
 
-func (f Folder) walk(ctx context.Context, root *os.Root, folder string, inherited rules, visit func(string) error) error {
+func (f Folder) walk(ctx context.Context, root *os.Root, folder string, inherited rules, visit func(string, error) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	entries, inherited, _ := f.list(root, folder, inherited)
+	entries, inherited, unreadable := f.list(root, folder, inherited)
+	if unreadable != nil {
+		if err := visit(folder, explain(folder, unreadable)); err != nil {
+			return err
+		}
+	}
 	for _, entry := range entries {
 		var err error
 		if name := path.Join(folder, entry.Name()); entry.IsDir() {
 			err = f.walk(ctx, root, name, inherited, visit)
 		} else if entry.Type().IsRegular() {
-			err = visit(name)
+			err = visit(name, nil)
 		}
 		if err != nil {
 			return err

@@ -258,3 +258,18 @@ func TestAnchorHoldsWhenTheRootBecomesALink(t *testing.T) {
 		reader.Close()
 	}
 }
+
+func TestSurveyTellsOfAFolderThatCannotBeRead(t *testing.T) {
+	w := open(t, "a", "", "gone/b", "", "z", "")
+	var visited []string
+	harness.Check(t, w.Survey(t.Context(), ".", func(name string, unreadable error) error {
+		if unreadable != nil {
+			name += "!"
+		}
+		visited = append(visited, name)
+		return os.RemoveAll(w.Abs("gone")) // permissions would not stop root
+	}))
+	if !slices.Equal(visited, []string{"a", "gone!", "z"}) {
+		t.Error(visited)
+	}
+}
