@@ -120,6 +120,13 @@ func TestAnalysisOfOneFile(t *testing.T) {
 	}
 }
 
+func TestProseIsNotTakenForACleanResult(t *testing.T) {
+	f := newFixture(t, nil, "a.py", "def f(x=[]): pass\n").say("The default `x=[]` is shared between calls.")
+	_, err := f.Analyze(t.Context(), protocol.AnalysisRequest{FilePath: "a.py"}, nil)
+	expectError(t, err, protocol.KindModel, "lacks a list")
+	expectText(t, encode(f.say("```json\n[]\n```").analyze(t, protocol.AnalysisRequest{FilePath: "a.py"})), []string{`"issues":[]`})
+}
+
 func TestSaveNeverReachesAnAgentWithItsOwnTools(t *testing.T) {
 	for _, c := range []struct {
 		standIn, automatic bool

@@ -115,11 +115,13 @@ func List[T any](said, key string) ([]T, error) {
 		return nil, err
 	}
 	var object map[string]protocol.Raw
+	inProse := raw.Kind() == '[' && string(raw) != strings.TrimSpace(Unfence(said))
 	if protocol.Unmarshal(raw, &object) == nil {
 		raw = object[key]
 	}
 	var list []T
-	if raw.Kind() != '[' || protocol.Unmarshal(raw, &list) != nil {
+	// Empty brackets among words are as likely to be quoted code, such as x = [], as an answer.
+	if raw.Kind() != '[' || protocol.Unmarshal(raw, &list) != nil || inProse && len(list) == 0 {
 		return nil, errors.New(`it lacks a list "` + key + `" of the form asked for`)
 	}
 	return list, nil
