@@ -57,12 +57,13 @@ func TestCompletionContext(t *testing.T) {
 			{FilePath: "recent.py", Prefix: new("RECENT = ")},
 			{FilePath: "id_rsa", Prefix: new("hunter2")},
 			{FilePath: "far.py", Prefix: new("OTHER_ROOT = "), WorkspaceRoot: t.TempDir()},
+			{FilePath: filepath.Join(t.TempDir(), "outside.py"), Prefix: new("OUTSIDE = "), WorkspaceRoot: f.root},
 			{FilePath: "a.py", Prefix: new("import settings\nfrom pkg.util import helper\n"), OpenFiles: []string{"open.py", ".env", "../out.py"}},
 		} {
 			_, err := f.Complete(t.Context(), req)
 			check(t, err)
 		}
-		expectText(t, f.sent(2), []string{"def helper(a):\ndef second(b):", "OPEN = 1", "RECENT ="}, "hunter2", "long_body", "OTHER_ROOT")
+		expectText(t, f.sent(3), []string{"def helper(a):\ndef second(b):", "OPEN = 1", "RECENT ="}, "hunter2", "long_body", "OTHER_ROOT", "OUTSIDE")
 	})
 }
 

@@ -2,6 +2,7 @@ package completion
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +35,8 @@ func (e *Engine) context(ctx context.Context, f *file, req Request) []agent.Snip
 	defer e.mu.Unlock()
 	limit := len(snippets) + recentFiles
 	for _, other := range e.files {
-		sibling := other.root == f.root && other.model == f.model && other.path != f.path && !strings.HasPrefix(other.path, "\x00")
+		sibling := other.root == f.root && other.model == f.model && other.path != f.path && !strings.HasPrefix(other.path, "\x00") &&
+			filepath.IsLocal(other.path) // a file outside the workspace belongs to some other project
 		if sibling && len(snippets) < limit && !slices.ContainsFunc(snippets, func(s agent.Snippet) bool { return s.Path == other.path }) {
 			snippets = append(snippets, agent.Snippet{Path: other.path, Text: other.excerpt})
 		}
