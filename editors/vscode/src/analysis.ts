@@ -1,11 +1,11 @@
-import { basename, resolve } from "node:path";
+import { basename, isAbsolute, resolve } from "node:path";
 import * as vscode from "vscode";
 import type { Client } from "../../shared/client";
 import type { Analysis, Issue, Params } from "../../shared/protocol";
 import { kindOf, messageOf } from "../../shared/rpc";
 import { activeEditor, isEditable, subjectOf, toRange } from "./documents";
 import type { Log } from "./log";
-import { inert, working } from "./notices";
+import { inert, literal, working } from "./notices";
 import { settings } from "./settings";
 
 export const diagnosticSource = "hermes";
@@ -63,6 +63,8 @@ export class Problems {
       this.clear();
       for (const root of roots) {
         this.onProgress = ({ file_path, issues, done, total }) => {
+          // A file that is saved meanwhile reports too, by its full path, and must not displace its review.
+          if (!file_path || isAbsolute(file_path)) return;
           progress.report({
             message: inert(`${done} of ${total}: ${file_path}`),
             increment: 100 / total / roots.length,
@@ -93,7 +95,10 @@ export class Problems {
       signal,
     );
     if (document.version !== version) return undefined;
-    const kept = "no_model" in how ? this.diagnostics.get(document.uri)?.filter(({ code }) => code === "model") : [];
+    // An earlier review stands until there is a new one.
+    const unreviewed =
+      "no_model" in how || (result.skipped.length > 0 && !result.issues.some(({ source }) => source === "model"));
+    const kept = unreviewed ? this.diagnostics.get(document.uri)?.filter(({ code }) => code === "model") : [];
     this.diagnostics.set(document.uri, [...result.issues.map(diagnosticOf), ...(kept ?? [])]);
     return result;
   }
@@ -111,9 +116,13 @@ export class Problems {
       controller.signal,
     );
     if (depth === "model") vscode.window.setStatusBarMessage("$(loading~spin) Analysing", Promise.allSettled([done]));
-    await done.catch((error: unknown) => {
-      if (kindOf(error) !== "cancelled") this.log.write("warn", `Analysis on save: ${messageOf(error)}`);
-    });
+    const fault = await done.then(
+      (result) => (depth === "model" ? result?.skipped[0]?.reason : undefined),
+      (error: unknown) => (kindOf(error) === "cancelled" ? undefined : messageOf(error)),
+    );
+    if (fault) this.log.write("warn", `Analysis on save: ${fault}`);
+    // Silence would read as a clean review.
+    if (fault && depth === "model") vscode.window.setStatusBarMessage(literal(`Not fully checked: ${fault}`), 10_000);
     if (this.running.get(document) === controller) this.running.delete(document);
   }
 
