@@ -3,7 +3,9 @@ package journal
 import (
 	"database/sql"
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
+	"strings"
 	"sync"
 )
 
@@ -20,30 +22,60 @@ type Entry struct {
 // batchBytes bounds a row, and so what a reader holds, unless one entry is larger.
 const batchBytes = 256 << 10
 
-var blobs = sync.Pool{New: func() any { return new([]byte) }}
+// batchesAtOnce bounds the rows of one statement.
+const batchesAtOnce = 16
 
-// insertBatches stores entries in as few rows as their sizes and numbers allow.
-func insertBatches(tx *sql.Tx, session string, entries []Entry) error {
-	buffer := blobs.Get().(*[]byte)
-	blob, first := (*buffer)[:0], 0
-	defer func() {
-		if *buffer = blob; cap(blob) <= 2*batchBytes {
-			blobs.Put(buffer)
-		}
-	}()
+// batchWriter stores entries in as few rows as their sizes and numbers allow, and those in few statements.
+type batchWriter struct {
+	tx     *sql.Tx
+	blobs  []byte // of the rows that wait, end to end
+	values []string
+	args   []any
+}
+
+var batchWriters = sync.Pool{New: func() any { return new(batchWriter) }}
+
+func newBatchWriter(tx *sql.Tx) *batchWriter {
+	w := batchWriters.Get().(*batchWriter)
+	*w = batchWriter{tx: tx, blobs: w.blobs[:0]}
+	return w
+}
+
+func (w *batchWriter) release() {
+	if cap(w.blobs) <= 4*batchBytes {
+		batchWriters.Put(w)
+	}
+}
+
+func (w *batchWriter) add(session string, entries []Entry) error {
+	first, start := 0, len(w.blobs)
 	for i, entry := range entries {
-		blob = binary.AppendUvarint(append(blob, byte(entry.Kind)), uint64(len(entry.Data)))
-		blob = append(blob, entry.Data...)
+		w.blobs = binary.AppendUvarint(append(w.blobs, byte(entry.Kind)), uint64(len(entry.Data)))
+		w.blobs = append(w.blobs, entry.Data...)
+		blob, n := w.blobs[start:], len(w.args)
 		if i+1 < len(entries) && entries[i+1].Seq == entry.Seq+1 && len(blob) < batchBytes {
 			continue
 		}
-		_, err := tx.Exec("INSERT INTO batches VALUES ($1, $2, $3, $4, $5)", session, entries[first].Seq, entry.Seq, crc32.ChecksumIEEE(blob), blob)
-		if err != nil {
-			return err
+		w.values = append(w.values, fmt.Sprintf("($%d, $%d, $%d, $%d, $%d)", n+1, n+2, n+3, n+4, n+5))
+		w.args = append(w.args, session, entries[first].Seq, entry.Seq, crc32.ChecksumIEEE(blob), blob)
+		if len(w.values) == batchesAtOnce || len(w.blobs) >= batchBytes {
+			if err := w.insert(); err != nil {
+				return err
+			}
 		}
-		blob, first = blob[:0], i+1
+		first, start = i+1, len(w.blobs)
 	}
 	return nil
+}
+
+// insert stores the rows that wait.
+func (w *batchWriter) insert() error {
+	if len(w.values) == 0 {
+		return nil
+	}
+	_, err := w.tx.Exec("INSERT INTO batches VALUES "+strings.Join(w.values, ", "), w.args...)
+	w.blobs, w.values, w.args = w.blobs[:0], nil, nil
+	return err
 }
 
 // scanBatch decodes a row of first_seq, checksum and entries.

@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"database/sql"
+	"slices"
 
 	"hermes-acpd/protocol"
 )
@@ -90,16 +91,41 @@ func (l *Log) dropLocked() {
 	l.holder, l.tail, l.size, l.last = "", nil, 0, l.stored
 }
 
-// fence fails unless the lease is held, and keeps it so until the transaction ends.
-func (l *Log) fence(tx *sql.Tx, holder string) error {
-	if l.journal.cluster == nil {
+// fence marks the writes of entries whose lease is not held, and keeps the others' until the transaction ends.
+func (j *Journal) fence(tx *sql.Tx, writes []*pendingWrite) error {
+	if j.cluster == nil {
 		return nil
 	}
-	held, err := changed(context.Background(), tx, "SELECT FROM sessions WHERE id = $1 AND holder = $2 AND holder != '' FOR NO KEY UPDATE", l.session, holder)
-	if err == nil && !held {
-		return ErrLeaseLost
+	var sessions, holders []string
+	unproven := map[[2]string]*pendingWrite{}
+	for _, p := range writes {
+		if p.hasEntries() {
+			sessions, holders = append(sessions, p.log.session), append(holders, p.holder)
+			unproven[[2]string{p.log.session, p.holder}] = p
+		}
 	}
-	return err
+	if len(unproven) == 0 {
+		return nil
+	}
+	rows, err := tx.Query("SELECT id, holder FROM sessions WHERE id = ANY($1) AND holder = ANY($2) AND holder != '' ORDER BY id FOR NO KEY UPDATE", sessions, slices.Compact(holders))
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var held [2]string
+		if err := rows.Scan(&held[0], &held[1]); err != nil {
+			return err
+		}
+		delete(unproven, held)
+	}
+	if err := rows.Err(); err != nil {
+		return err
+	}
+	for _, p := range unproven {
+		p.lost = ErrLeaseLost
+	}
+	return nil
 }
 
 // Refresh reads what other daemons have stored. free says that no living one holds the lease.

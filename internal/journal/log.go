@@ -12,6 +12,8 @@ import (
 const (
 	// tailBytes is how much may wait in memory before Append itself waits for the disk.
 	tailBytes = 2 << 20
+	// recentBytes is how much of the last write stays in memory.
+	recentBytes = 8 << 10
 	// crashGap is more entries than a tail can hold.
 	crashGap = 1 << 24
 )
@@ -28,6 +30,7 @@ type Log struct {
 	last     int64 // the last entry that readers can see
 	next     int64
 	tail     []Entry
+	recent   recent
 	size     int    // of the tail
 	turns    []Turn // kept after a failed commit
 	failure  error  // of the last flush
@@ -35,6 +38,13 @@ type Log struct {
 	holder   string // on a shared journal: the runner as which the lease was taken, or ""
 	deleted  bool
 	owed     bool
+}
+
+// recent is a small write that followed the entry after. Windows want it next, and a query for it
+// would hold up their stream behind other sessions' queries.
+type recent struct {
+	after   int64
+	entries []Entry
 }
 
 // Change is stored whole or not at all.
@@ -113,9 +123,8 @@ func (l *Log) Commit(change Change) (*Header, error) {
 	l.journal.writing.Lock()
 	defer l.journal.writing.Unlock()
 	pending := l.pending(change)
-	err := l.journal.transact(pending.write)
-	pending.settle(err)
-	return pending.header, err
+	err := l.journal.store(pending)
+	return pending.header, cmp.Or(pending.lost, err)
 }
 
 // SkipLost leaves out the numbers that a crashed daemon may have shown to windows but not stored.
@@ -148,10 +157,13 @@ func (l *Log) Watch(wake chan<- struct{}) (stop func()) {
 // The caller must not change them.
 func (l *Log) Read(ctx context.Context, after int64) ([]Entry, error) {
 	l.mu.Lock()
-	stored, tail := l.stored, l.tail
+	stored, tail, recent := l.stored, l.tail, l.recent
 	l.mu.Unlock()
 	if after >= stored {
 		return following(tail, after), nil
+	}
+	if entries := following(recent.entries, after); after >= recent.after && len(entries) > 0 {
+		return entries, nil
 	}
 	entries, err := l.readStored(ctx, after, stored)
 	return following(entries, after), l.journal.explain(err)

@@ -194,9 +194,9 @@ func (j *Journal) Listen(hear func(News)) (stop func()) {
 }
 
 // announce tells the other daemons of a change to a session, once it is committed.
-func (j *Journal) announce(tx *sql.Tx, session string) (err error) {
+func (j *Journal) announce(tx *sql.Tx, sessions ...string) (err error) {
 	if j.cluster != nil {
-		_, err = tx.Exec("SELECT pg_notify($1, $2)", channel, j.process+" "+session)
+		_, err = tx.Exec("SELECT pg_notify($1, $2 || session) FROM unnest($3::text[]) AS session", channel, j.process+" ", sessions)
 	}
 	return err
 }

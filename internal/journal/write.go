@@ -3,7 +3,6 @@ package journal
 import (
 	"cmp"
 	"database/sql"
-	"errors"
 	"slices"
 	"time"
 )
@@ -19,6 +18,7 @@ type pendingWrite struct {
 	turns  []Turn
 	change Change
 	header *Header
+	lost   error // set by the fence
 }
 
 func (l *Log) pending(change Change) *pendingWrite {
@@ -32,27 +32,49 @@ func (l *Log) pending(change Change) *pendingWrite {
 
 func (p *pendingWrite) hasEntries() bool { return len(p.tail)+len(p.change.Entries) > 0 }
 
-func (p *pendingWrite) write(tx *sql.Tx) (err error) {
-	l := p.log
-	if p.hasEntries() {
-		if err := l.fence(tx, p.holder); err != nil {
+// store makes writes in one transaction and few statements, since each is a round trip to a server.
+// Those whose lease is lost are left out, and learn of it.
+func (j *Journal) store(writes ...*pendingWrite) error {
+	err := j.transact(func(tx *sql.Tx) error {
+		if err := j.fence(tx, writes); err != nil {
 			return err
 		}
+		rows := newBatchWriter(tx)
+		defer rows.release()
+		var sessions []string
+		for _, p := range writes {
+			if p.lost != nil {
+				continue
+			}
+			if err := p.write(tx, rows); err != nil {
+				return err
+			}
+			sessions = append(sessions, p.log.session)
+		}
+		if err := rows.insert(); err != nil {
+			return err
+		}
+		return j.announce(tx, sessions...)
+	})
+	for _, p := range writes {
+		p.settle(cmp.Or(p.lost, err))
 	}
+	return err
+}
+
+func (p *pendingWrite) write(tx *sql.Tx, rows *batchWriter) (err error) {
+	l := p.log
 	if p.change.Edit != nil {
 		if p.header, err = l.editHeader(tx, p.change.Edit); err != nil {
 			return err
 		}
-	}
-	if err := insertBatches(tx, l.session, append(slices.Clip(p.tail), p.change.Entries...)); err != nil {
-		return err
 	}
 	for _, turn := range slices.Concat(p.turns, p.change.Turns) {
 		if err := l.putTurn(tx, turn); err != nil {
 			return err
 		}
 	}
-	return l.journal.announce(tx, l.session)
+	return rows.add(l.session, append(slices.Clip(p.tail), p.change.Entries...))
 }
 
 func (p *pendingWrite) settle(err error) {
@@ -70,7 +92,9 @@ func (p *pendingWrite) settle(err error) {
 		}
 		return
 	}
-	l.failure = nil
+	if l.failure = nil; p.hasEntries() {
+		l.recent = p.recent()
+	}
 	if len(p.tail) > 0 {
 		l.stored = p.tail[len(p.tail)-1].Seq
 	}
@@ -88,6 +112,18 @@ func (p *pendingWrite) settle(err error) {
 	if len(l.tail) > 0 {
 		l.journal.schedule(l)
 	}
+}
+
+// recent is called before the log learns of the write.
+func (p *pendingWrite) recent() recent {
+	size := p.size
+	for _, entry := range p.change.Entries {
+		size += len(entry.Data)
+	}
+	if size > recentBytes {
+		return recent{}
+	}
+	return recent{p.log.stored, slices.Concat(p.tail, p.change.Entries)}
 }
 
 // schedule has the log's tail stored with the next flush.
@@ -122,19 +158,5 @@ func (j *Journal) flush() error {
 	if len(writes) == 0 {
 		return nil
 	}
-	lost := make([]error, len(writes))
-	err := j.transact(func(tx *sql.Tx) error {
-		for i, p := range writes {
-			if err := p.write(tx); errors.Is(err, ErrLeaseLost) {
-				lost[i] = err
-			} else if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	for i, p := range writes {
-		p.settle(cmp.Or(lost[i], err))
-	}
-	return err
+	return j.store(writes...)
 }
