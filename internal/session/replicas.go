@@ -65,6 +65,7 @@ func (s *Session) absorb() {
 		s.cancelAll(err)
 		s.m.forget(s)
 		s.shut()
+	case s.log.Held(): // its own turn runs, which a flush of this log alone would hold up
 	case err == nil && (free && s.header.Load().Running != nil || s.log.Owed()):
 		_ = s.log.Flush() // the next news tries both again
 		_ = s.settleIfFree(ctx)
