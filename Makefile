@@ -41,7 +41,7 @@ lint: lint-editors .cache/golangci-lint/bin/golangci-lint .cache/hermes/installe
 	$(PYTHON)/mypy --cache-dir .cache/mypy --strict --python-executable .cache/gguf/bin/python scripts/smollm
 	test/node/node_modules/.bin/eslint --config test/node/eslint.config.js test
 
-# make bench BENCH=Relay
+# make bench BENCH=Relay BENCH_DATA=DIR, where DIR has the public data that docs/performance.md names
 bench: build test-tools
 	scripts/install-peers
 	scripts/install-deepagents
@@ -56,8 +56,9 @@ clean:
 	$(PYTHON)/pip install --quiet --disable-pip-version-check '$(HERMES)' $(PYTHON_LINTERS)
 	touch $@
 
+# `npm ci` refuses a lock file that lacks other platforms' optional packages.
 %/node_modules: %/package-lock.json
-	cd $* && npm ci --no-audit --no-fund --loglevel error
+	cd $* && npm install --no-save --no-audit --no-fund --loglevel error
 	touch $@
 
 # Building it takes minutes, so a packaged one comes first.

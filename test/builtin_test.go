@@ -148,8 +148,8 @@ func TestBuiltinHistorySurvivesACrash(t *testing.T) {
 	s.Prompt("the-first-turn")
 	s.Send("read-then-write")
 	s.Await("session/request_permission", 1)
-	// A turn in another session commits the journal, so that the open call is certain to be in it.
-	s.NewSession(s.Root).Prompt("elsewhere")
+	// This commits the session's log, so that the open call is certain to be in it.
+	s.Call("session/set_title", harness.Object{"sessionId": s.ID, "title": "Open"})
 	daemon.Kill()
 
 	home.Serve().TCP().Initialize(nil).Load(s).Prompt("after-the-crash")
