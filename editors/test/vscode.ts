@@ -50,6 +50,7 @@ await serve({
       .getByRole("button", { name: new RegExp(text) })
       .waitFor(),
   click: (name) => page().getByRole("button", { name, exact: true }).click(),
+  told: (text) => page().getByText(text).filter({ visible: true }).first().waitFor(),
   key: (key) => page().keyboard.press(key),
 
   async answer(prompt, text) {
@@ -98,9 +99,9 @@ await serve({
     await shoot("vscode-problems");
   },
 
-  async codeAction(at, title) {
+  async codeAction(at, menu, title) {
     await toEndOf(at);
-    await command("Refactor...");
+    await command(menu);
     await page().locator(".action-widget").getByText(title).waitFor();
     await page().keyboard.press("Enter");
   },
@@ -110,6 +111,11 @@ await serve({
 
   async reloaded() {
     await page().waitForEvent("load");
+  },
+
+  async discard() {
+    await page().getByRole("button", { name: "Discard", exact: true }).click();
+    await page().locator(".monaco-diff-editor").first().waitFor({ state: "hidden" });
   },
 
   async preview(text) {

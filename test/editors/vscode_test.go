@@ -39,7 +39,8 @@ func newVSCode(t *testing.T, files ...string) *vscode {
 		return script.Say("len(items) == 0")
 	})
 	model.On("Review ", script.Steps(script.Say(`{"issues": [{"line": 21, "quote": "Total(items) / len(items)", "severity": "warning",
-		"message": "An empty order divides by zero.", "suggestion": "Return 0 when there are no items."}]}`)))
+		"message": "An empty order divides by zero.", "suggestion": "Return 0 when there are no items."},
+		{"line": 4, "quote": "len(items) == 0", "severity": "info", "message": "A nil order counts as empty.", "suggestion": ""}]}`)))
 	model.On("Refactor ", script.Steps(script.Say(`{"suggestions": [{"title": "Guard against an empty order", "description": "It divided by zero.",
 		"edits": [{"old_text": "Total(items) / len(items)", "new_text": "Total(items) / max(len(items), 1)"}]}]}`)))
 	root := shopWorkspace(t, model, append(files, "empty.go", "package shop\n\nfunc Empty(items []Item) bool {\n\treturn\n}\n")...)
@@ -109,13 +110,31 @@ func (v *vscode) findsProblem(*testing.T) {
 }
 
 func (v *vscode) refactors(t *testing.T) {
-	v.do("codeAction", "return Total", "Suggest a refactoring")
+	v.do("codeAction", "return total", "Refactor...", "Suggest a refactoring")
 	v.do("preview", "max(len(items)")
 	if strings.Contains(harness.Read(v.root, "cart.go"), "max(") {
 		t.Fatal("the file changed before the preview was confirmed")
 	}
 	v.do("click", "Apply")
 	v.do("inEditor", "max(len(items)")
+}
+
+// discards previews a quick fix and a rewrite, and takes neither.
+func (v *vscode) discards(t *testing.T) {
+	v.do("command", "View: Toggle Panel Visibility") // it hides the problem's line
+	v.do("codeAction", "len(items)", "Quick Fix...", "Fix with Hermes")
+	v.do("preview", "max(len(items)")
+	mustHold(t, lastRequest(t, v.model, "Refactor "), "Fix this problem: An empty order", "go\\n\\treturn Total(items)")
+	v.do("discard")
+
+	v.do("select", "len(items)")
+	v.do("command", "Hermes: Rewrite as I Say")
+	v.do("answer", "How should this code change?", "Never divide by zero")
+	v.do("preview", "max(len(items)")
+	mustHold(t, lastRequest(t, v.model, "Refactor "), "Never divide by zero")
+	v.do("discard")
+	v.do("inEditor", "/ len(items)")
+	v.do("command", "View: Toggle Panel Visibility")
 }
 
 // edits leaves the refactoring unsaved: the agent must build on the buffer.
@@ -245,15 +264,21 @@ func (v *vscode) runsActions(t *testing.T) {
 func TestVSCodeSocket(t *testing.T) {
 	v := newVSCode(t)
 	daemon := v.home.Config("actions:\n  code/completion: {model: scripted:mock}").Serve()
-	v.start(t, harness.Object{setting + "server.type": "socket", setting + "server.command": harness.Binary()})
+	v.start(t, harness.Object{setting + "server.type": "socket", setting + "server.command": harness.Binary(), setting + "analysis.onSave": "model"})
 
 	v.stage("finds the daemon", func(*testing.T) { v.ready() })
 	v.stage("ghost text", v.completes)
+	v.stage("a review on save", func(*testing.T) {
+		v.do("command", "Problems: Focus on Problems View")
+		v.do("problem", "A nil order counts as empty.")
+	})
 	v.stage("the project's problems", func(*testing.T) {
 		v.do("open", "cart.go")
 		v.do("command", "Hermes: Analyse Project")
+		v.do("told", "found.") // by then the Problems panel has taken the focus
 		v.do("problem", "An empty order divides by zero.")
 	})
+	v.stage("a quick fix and a rewrite", v.discards)
 	v.stage("a refactoring", v.refactors)
 	v.stage("an approved edit", v.edits)
 	v.stage("the daemon is killed", func(*testing.T) {

@@ -26,7 +26,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const sidebar = new Sidebar(context, client, previews);
   serveFiles(client);
 
-  const commands: Record<string, (argument?: unknown) => unknown> = {
+  const commands: Record<string, (...args: unknown[]) => unknown> = {
     openChat: () => sidebar.attach(),
     newChat: () => sidebar.show(),
     showHistory: () => sidebar.showHistory(),
@@ -37,7 +37,11 @@ export function activate(context: vscode.ExtensionContext): void {
     analyzeFile: () => analysis.analyzeFile(),
     analyzeProject: () => analysis.analyzeProject(),
     clearProblems: analysis.clear.bind(analysis),
-    refactor: (instruction) => refactorings.suggest(typeof instruction === "string" ? instruction : undefined),
+    refactor: (instruction, range) =>
+      refactorings.suggest(
+        typeof instruction === "string" ? instruction : undefined,
+        range instanceof vscode.Range ? range : undefined,
+      ),
     rewrite: () => refactorings.rewrite(),
     applyRefactoring: () => refactorings.decide?.(true),
     discardRefactoring: () => refactorings.decide?.(false),
@@ -59,7 +63,7 @@ export function activate(context: vscode.ExtensionContext): void {
     ...previews.disposables,
     ...analysis.disposables,
     ...Object.entries(commands).map(([name, run]) =>
-      vscode.commands.registerCommand(`hermes.${name}`, (argument) => aloud(() => run(argument))),
+      vscode.commands.registerCommand(`hermes.${name}`, (...args: unknown[]) => aloud(() => run(...args))),
     ),
     vscode.languages.registerInlineCompletionItemProvider(editable, completions),
     vscode.languages.registerCodeActionsProvider(editable, refactorings, {

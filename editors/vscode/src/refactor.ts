@@ -17,15 +17,16 @@ export class Refactorings implements vscode.CodeActionProvider {
     private readonly previews: Previews,
   ) {}
 
-  provideCodeActions(_: vscode.TextDocument, range: vscode.Range, context: vscode.CodeActionContext) {
+  provideCodeActions(document: vscode.TextDocument, range: vscode.Range, context: vscode.CodeActionContext) {
     const action = (title: string, kind: vscode.CodeActionKind, command: string, ...args: unknown[]) =>
       Object.assign(new vscode.CodeAction(title, kind), { command: { title, command, arguments: args } });
     const fixes = context.diagnostics
       .filter(({ source }) => source === diagnosticSource)
       .map(({ message, range }) => {
         const title = `Fix with Hermes: ${message.split("\n", 1)[0] ?? ""}`;
-        const instruction = `Fix this problem on line ${range.start.line + 1}: ${message}`;
-        return action(title, vscode.CodeActionKind.QuickFix, "hermes.refactor", instruction);
+        // From a hover, the cursor may be far from the problem.
+        const lines = document.lineAt(range.start).range.union(document.lineAt(range.end).range);
+        return action(title, vscode.CodeActionKind.QuickFix, "hermes.refactor", `Fix this problem: ${message}`, lines);
       });
     // A light bulb on every line would be noise.
     if (range.isEmpty && context.triggerKind === vscode.CodeActionTriggerKind.Automatic) return fixes;
@@ -41,9 +42,9 @@ export class Refactorings implements vscode.CodeActionProvider {
     if (instruction) await this.suggest(instruction);
   }
 
-  async suggest(instruction?: string): Promise<void> {
+  async suggest(instruction?: string, range?: vscode.Range): Promise<void> {
     const { document, selection } = activeEditor();
-    const params = { ...subjectOf(document), range: fromRange(selection), instruction };
+    const params = { ...subjectOf(document), range: fromRange(range ?? selection), instruction };
     const before = document.getText();
     const { suggestions } = await working("Looking for a refactoring", async (signal) => {
       await this.client.ready();
