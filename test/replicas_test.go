@@ -117,6 +117,9 @@ func TestReplicaWakesTooLate(t *testing.T) {
 	frozen := make(chan struct{})
 	r.model.On("freeze", func(script.Request) script.Reply {
 		_ = syscall.Kill(a.PID, syscall.SIGSTOP)
+		harness.Eventually(t, "the replica is frozen", func() bool { // a signal takes a moment
+			return strings.Contains(harness.Read(fmt.Sprint("/proc/", a.PID, "/status")), "(stopped)")
+		})
 		close(frozen)
 		reply := script.Use("write_file", "path", "late.txt", "content", "late")
 		reply.Chunks = []string{"late words"}

@@ -148,7 +148,7 @@ func (h overHTTP) post(url string, frame []byte, headers ...string) (http.Header
 }
 
 func (h overHTTP) listen(url string, headers ...string) {
-	res, err := h.do(http.MethodGet, url, nil, append(headers, "Accept", "text/event-stream")...)
+	res, err := h.do(http.MethodGet, url, nil, append(headers, "Accept", "text/event-stream")...) //nolint:bodyclose // its reader does
 	harness.Check(h.t, err)
 	go func() {
 		defer res.Body.Close()
