@@ -167,3 +167,29 @@ func TestGoFileWithManyErrorsKeepsItsOutline(t *testing.T) {
 		t.Fatalf("%+v", outline)
 	}
 }
+
+func TestValidSyntaxThatTheGrammarsLack(t *testing.T) {
+	for _, c := range [][2]string{
+		{"a.jsx", `const a = x && <a href="?a=1&b=2">Tom & Jerry &amp; R&D</a>;`},
+		{"a.tsx", `const a: A & B = <a href="?a=1&b=2">Tom & Jerry</a>;`},
+		{"a.ts", `export type * from "a"; export type * as b from "b";`},
+		{"a.ts", `const a = await f<typeof import("x")>(); let b: import('y').T[];`},
+		{"a.ts", `interface A<in T = never, out U = T, in out V = U> {}`},
+		{"a.d.ts", "export default function (): {\n  a: B;\n};"},
+		{"A.java", `class A { void f() { if (o instanceof S.Box(a.S.Dot(var x))) {} switch (o) { case S.Dot(int x) -> {} } } }`},
+		{"a.rs", `unsafe extern "C" { pub safe fn f(); safe static A: u8; unsafe static B: u8; unsafe fn g(); }`},
+		{"a.py", "def f[T=int](a=1): pass\nclass A[T: str = list[int], *Ts = *tuple[int], **P = [int]]: pass\ntype B[T = int] = list[T]"},
+	} {
+		if found := parse(t, c[0], c[1]+"\n").Errors; len(found) > 0 {
+			t.Errorf("%s: %+v", c[1], found)
+		}
+		if found := parse(t, c[0], c[1]+"\n) &\n").Errors; len(found) == 0 || found[0].Start < len(c[1]) {
+			t.Errorf("%s, then a real error: %+v", c[1], found)
+		}
+	}
+	for _, c := range [][2]string{{"a.py", "def f[T=](): pass"}, {"a.js", "f(a & );"}, {"a.ts", "export type * ;"}, {"a.rs", "safe fn ();"}} {
+		if len(parse(t, c[0], c[1]).Errors) == 0 {
+			t.Errorf("%s passes", c[1])
+		}
+	}
+}

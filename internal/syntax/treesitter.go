@@ -68,12 +68,33 @@ func lazily(language string, load func() unsafe.Pointer) func() *grammar {
 	})
 }
 
+// parseTree gives a file with errors a second try, in case they are only syntax that the grammar lacks.
 func parseTree(ctx context.Context, language, content string) (Outline, error) {
+	first, err := outlineTree(ctx, language, content, content)
+	if err != nil || len(first.Errors) == 0 {
+		return first, err
+	}
+	respelt := respell(language, content)
+	if respelt == content {
+		return first, nil
+	}
+	second, err := outlineTree(ctx, language, respelt, content)
+	if err != nil || len(second.Errors) > len(first.Errors) {
+		return first, err
+	}
+	for _, name := range second.Imports {
+		first.addImport(name)
+	}
+	second.Imports = first.Imports
+	return second, nil
+}
+
+func outlineTree(ctx context.Context, language, content, written string) (Outline, error) {
 	load := grammars[language]
 	if load == nil {
 		return Outline{}, ErrNoParser
 	}
-	w := walker{grammar: load(), language: language, content: content}
+	w := walker{grammar: load(), language: language, content: content, written: written}
 	parser := sitter.NewParser()
 	defer parser.Close()
 	if err := parser.SetLanguage(w.Language); err != nil {
@@ -101,7 +122,8 @@ func parseTree(ctx context.Context, language, content string) (Outline, error) {
 type walker struct {
 	*grammar
 	language, content string
-	broken            bool // the tree has errors
+	written           string // content before any respelling, for messages
+	broken            bool   // the tree has errors
 	outline           Outline
 }
 
@@ -251,7 +273,7 @@ func (w *walker) checkError(node *sitter.Node) {
 	case node.IsError() && len(w.outline.Errors) < maxErrors && !holdsError(node):
 		at := span(node)
 		at.End = min(at.End, restOfLine(w.content, at.Start).End)
-		w.fail(at, fmt.Sprintf("syntax error at %q", text.Head(w.content[at.Start:max(at.Start, at.End)], 40)))
+		w.fail(at, fmt.Sprintf("syntax error at %q", text.Head(w.written[at.Start:max(at.Start, at.End)], 40)))
 	}
 }
 
