@@ -12,6 +12,7 @@ import (
 	"hermes-acpd/internal/metrics"
 	"hermes-acpd/internal/session"
 	"hermes-acpd/internal/state"
+	"hermes-acpd/internal/workspace"
 	"hermes-acpd/protocol"
 )
 
@@ -107,7 +108,8 @@ func (c control) Status(ctx context.Context) protocol.Status {
 	d := c.d
 	status := protocol.Status{
 		Health: d.health(ctx, c.parts), Built: state.Built(), UptimeSeconds: int64(time.Since(d.started).Seconds()),
-		DefaultAgent: c.agents.fallback.Name, Workspaces: c.sessions.Workspaces.Roots(),
+		DefaultAgent: c.agents.fallback.Name,
+		Workspaces:   slices.DeleteFunc(c.sessions.Workspaces.Roots(), func(root string) bool { return root == workspace.Real(c.models.emptyRoot) }),
 	}
 	var load session.Load
 	if c.member == nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -132,6 +133,11 @@ func TestAskAndSessions(t *testing.T) {
 	if interrupted.Wait() == nil {
 		t.Error("an interrupted ask gave exit code 0")
 	}
+	model.On("endless", script.Steps(script.Reply{Chunks: numbered(100_000), Pace: time.Millisecond}))
+	piped := exec.Command("sh", "-c", `"$0" ask endless | head -c 10`, harness.Binary())
+	piped.Env, piped.Dir = home.Env, root
+	harness.Finish(t, piped)
+	wantSame(t, "turns after the reader of ask has left", gjson.Get(home.Run("status", "--json").Stdout, "turns").Int(), 0)
 	wantText(t, "the list", home.Run("sessions", "list").Stdout, id, "idle", "write it")
 
 	wantText(t, "show", home.Run("sessions", "show", id).Stdout, "# write it", "## User\n\nwrite again", "## Agent", "**Tool:**", "waiting")

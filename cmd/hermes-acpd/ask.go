@@ -6,9 +6,11 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/signal"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -41,7 +43,10 @@ func askCommand(app *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			err = prompt(cmd.Context(), conn, id, flags.mode, strings.Join(args, " "))
+			// A closed terminal or pipe cancels the turn too, which nobody would be left to see.
+			interrupted, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
+			defer stop()
+			err = prompt(interrupted, conn, id, flags.mode, strings.Join(args, " "))
 			if protocol.KindOf(err) != protocol.KindNotFound {
 				out.aside("Go on with: hermes-acpd ask --session " + id + " TEXT")
 			}

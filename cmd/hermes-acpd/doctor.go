@@ -148,5 +148,9 @@ func checkAgent(ctx context.Context, conn *rpc.Conn, name string) (string, error
 	if strings.TrimSpace(result.Answer) == "" {
 		return "", fmt.Errorf("its turn ended (%s) with no answer: check its model", result.StopReason)
 	}
-	return fmt.Sprintf("answered %.40q", strings.TrimSpace(result.Answer)), nil
+	detail := fmt.Sprintf("answered %.40q", strings.TrimSpace(result.Answer))
+	if !strings.Contains(strings.ToUpper(result.Answer), "PONG") {
+		detail += ", not PONG: the link works, but the model may be too small for an agent"
+	}
+	return detail, nil
 }

@@ -109,8 +109,8 @@ await serve({
   inEditor: (text) =>
     page().locator(".editor-instance > .monaco-editor .view-line", { hasText: text }).first().waitFor(),
 
-  async reloaded() {
-    await page().waitForEvent("load");
+  async reload() {
+    await Promise.all([page().waitForEvent("load"), command("Developer: Reload Window")]);
   },
 
   async discard() {
