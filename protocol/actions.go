@@ -126,6 +126,7 @@ type Dependency struct {
 type Skipped struct {
 	FilePath string `json:"file_path"`
 	Reason   string `json:"reason"`
+	Failed   bool   `json:"failed,omitzero"` // it should have been checked, and could not be
 }
 
 // RefactorRequest asks for better versions of a piece of code.

@@ -132,9 +132,20 @@ func TestAnalyzeCommand(t *testing.T) {
 	actionsExpect(t, gjson.Parse(run(0, "--json", "--no-model", "..").Stdout), "issues.#", "0", "complexity.#.name|@ugly", `["f","ratio"]`)
 	actionsExpect(t, gjson.Parse(run(1, "--format", "sarif").Stdout), "version", "2.1.0", "runs.0.results.0.level", "error",
 		"runs.0.results.0.locations.0.physicalLocation.artifactLocation.uri", "src/my%20calc.py",
-		"runs.0.results.0.locations.0.physicalLocation.region.startColumn", "25", "runs.0.invocations.0.toolExecutionNotifications.#", "1")
+		"runs.0.results.0.locations.0.physicalLocation.region.startColumn", "25", "runs.0.invocations.0.toolExecutionNotifications.#", "1",
+		"runs.0.invocations.0.executionSuccessful", "true")
 	run(1, "--format", "xml")
 	run(1, "absent")
+}
+
+func TestAnalyzeCommandFailsWithItsModel(t *testing.T) {
+	model := script.Start(t)
+	model.On("", script.Steps(script.Reply{Chunks: []string{"half"}, Cut: true}))
+	out := harness.Finish(t, harness.NewHome(t).UseBuiltin(model).Command("analyze", "--format", "sarif", harness.Workspace(t, "a.py", "x = 1\n")))
+	if out.Code != 1 || !strings.Contains(out.Stderr, "incomplete") {
+		t.Errorf("%+v", out)
+	}
+	actionsExpect(t, gjson.Parse(out.Stdout).Get("runs.0.invocations.0"), "executionSuccessful", "false", "toolExecutionNotifications.0.level", "error")
 }
 
 func TestAnalysisNeedsNoModel(t *testing.T) {

@@ -28,7 +28,7 @@ func analyzeCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "analyze [PATH]",
 		Short: "Check a file or folder for errors, bugs and complexity",
-		Long:  "Check a file or folder (default: the current one) for errors, bugs and complexity.\nThe exit code is 1 if it finds an error.",
+		Long:  "Check a file or folder (default: the current one) for errors, bugs and complexity.\nThe exit code is 1 if it finds an error, or if a check failed, as when the model is down.",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if app.json {
@@ -95,10 +95,18 @@ func analyze(cmd *cobra.Command, app *app, req protocol.AnalysisRequest, format 
 		return err
 	}
 	printSummary(os.Stderr, files, result)
+	if incomplete(result) {
+		fmt.Fprintln(os.Stderr, "The analysis is incomplete: mend the causes above, or pass --no-model if only the parsers are wanted.")
+		return errReported
+	}
 	if slices.ContainsFunc(result.Issues, func(issue protocol.Issue) bool { return issue.Severity == protocol.SeverityError }) {
 		return errReported
 	}
 	return nil
+}
+
+func incomplete(result protocol.AnalysisResult) bool {
+	return slices.ContainsFunc(result.Skipped, func(skip protocol.Skipped) bool { return skip.Failed })
 }
 
 // printFindings writes one line for each, in the form of compilers' messages.

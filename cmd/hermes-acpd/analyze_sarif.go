@@ -31,8 +31,12 @@ func sarif(root string, result protocol.AnalysisResult) sarifObject {
 		})
 	}
 	for _, skip := range result.Skipped {
+		level := "warning"
+		if skip.Failed {
+			level = "error"
+		}
 		notifications = append(notifications, sarifObject{
-			"level": "warning", "message": sarifObject{"text": "Skipped: " + skip.Reason},
+			"level": level, "message": sarifObject{"text": "Skipped: " + skip.Reason},
 			"locations": []sarifObject{{"physicalLocation": sarifPlace(skip.FilePath)}},
 		})
 	}
@@ -47,7 +51,7 @@ func sarif(root string, result protocol.AnalysisResult) sarifObject {
 			}}},
 			"columnKind":         "utf16CodeUnits",
 			"originalUriBaseIds": sarifObject{"%SRCROOT%": sarifObject{"uri": base.String()}},
-			"invocations":        []sarifObject{{"executionSuccessful": true, "toolExecutionNotifications": notifications}},
+			"invocations":        []sarifObject{{"executionSuccessful": !incomplete(result), "toolExecutionNotifications": notifications}},
 			"results":            results,
 		}},
 	}

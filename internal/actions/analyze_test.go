@@ -153,7 +153,7 @@ func TestUnreachableModelIsNotAskedForEveryFile(t *testing.T) {
 	f.answer = func(context.Context, agent.Request) (string, error) {
 		return "", protocol.KindUnavailable.Errorf("down")
 	}
-	if skipped := f.analyze(t, protocol.AnalysisRequest{}).Skipped; len(skipped) != 200 || len(f.calls()) == 200 {
+	if skipped := f.analyze(t, protocol.AnalysisRequest{}).Skipped; len(skipped) != 200 || len(f.calls()) == 200 || strings.Count(encode(skipped), `"failed":true`) != 200 {
 		t.Errorf("%d skipped after %d calls", len(skipped), len(f.calls()))
 	}
 }
@@ -213,4 +213,18 @@ func FuzzFindingsStayInside(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestReachingTheLimitOfFindingsIsReported(t *testing.T) {
+	var code, list []string
+	for i := range 11 {
+		code, list = append(code, fmt.Sprintf("def f%d(): bug%d()\n", i, i)), append(list, finding(i+1, fmt.Sprintf("bug%d()", i)))
+	}
+	f := newFixture(t, nil, "a.py", strings.Join(code, "")).say(findings(list[:10]...), findings(list[10]))
+	req := protocol.AnalysisRequest{FilePath: "a.py"}
+	expectText(t, encode(f.analyze(t, req).Skipped), []string{"may be more"}, "failed")
+	f.write(t, "a.py", code[10])
+	if result := f.analyze(t, req); len(result.Issues) != 1 || len(result.Skipped) > 0 {
+		t.Errorf("once the first ten are gone: %+v", result)
+	}
 }

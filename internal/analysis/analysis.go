@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime"
 	"slices"
 	"sync"
@@ -133,12 +134,20 @@ func (s *source) skip(format string, args ...any) {
 	s.Skipped = append(s.Skipped, protocol.Skipped{FilePath: s.path, Reason: fmt.Sprintf(format, args...)})
 }
 
+// fail is skip for what should have been checked.
+func (s *source) fail(format string, args ...any) {
+	s.skip(format, args...)
+	s.Skipped[len(s.Skipped)-1].Failed = true
+}
+
 func (r *run) file(ctx context.Context, path string) (_ protocol.AnalysisResult, err error) {
 	defer contain(&err)
 	s := &source{path: path}
 	s.content, err = r.Read(path)
 	s.language = syntax.Detect(r.LanguageID, path, s.content)
 	switch {
+	case errors.Is(err, fs.ErrPermission):
+		s.fail("%v", err)
 	case err != nil:
 		s.skip("%v", err)
 	case !r.Single && !syntax.IsCode(s.language):
@@ -169,11 +178,11 @@ func (r *run) check(ctx context.Context, s *source) (protocol.AnalysisResult, er
 	switch down := r.modelDown.Load(); {
 	case !r.wants(protocol.CheckIssues) || r.Model == nil && r.NoModel == nil:
 	case r.Model == nil:
-		s.skip("not reviewed by a model: %v", r.NoModel)
+		s.fail("not reviewed by a model: %v", r.NoModel)
 	case text.Minified(s.content):
 		s.skip("not reviewed by a model: it is minified")
 	case down != nil:
-		s.skip("not reviewed by a model: %v", *down)
+		s.fail("not reviewed by a model: %v", *down)
 	default:
 		if err := r.review(ctx, s, outline); err != nil {
 			if r.Single {
@@ -182,7 +191,7 @@ func (r *run) check(ctx context.Context, s *source) (protocol.AnalysisResult, er
 			if kind := protocol.KindOf(err); kind == protocol.KindUnavailable || kind == protocol.KindAuth {
 				r.modelDown.Store(&err)
 			}
-			s.skip("not reviewed by a model: %v", err)
+			s.fail("not reviewed by a model: %v", err)
 		}
 	}
 	return s.AnalysisResult, nil

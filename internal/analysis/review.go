@@ -23,6 +23,7 @@ const (
 	batchesAtOnce  = 4
 	messageBytes   = 500
 	findingsInUnit = 50
+	findingsInCall = 10 // as the instruction and the schema say
 
 	instruction = `You review code for bugs, security faults, performance problems and smells. ` +
 		`Report only what you are sure of, at most ten findings, the worst first. ` +
@@ -59,6 +60,7 @@ type unit struct {
 	line     int // from 1
 	key      cacheKey
 	findings []finding
+	capped   bool // its call gave as many findings as one may
 }
 
 // review adds the model's findings, asking only about the units that it has not seen.
@@ -89,6 +91,9 @@ func (r *run) review(ctx context.Context, s *source, outline syntax.Outline) err
 		return err
 	}
 	s.addFindings(units)
+	if slices.ContainsFunc(unseen, func(u *unit) bool { return u.capped }) {
+		s.skip("the model stopped at its limit of %d findings, so there may be more: fix these and analyse again", findingsInCall)
+	}
 	return nil
 }
 
@@ -122,7 +127,10 @@ func (r *run) ask(ctx context.Context, s *source, batch []*unit, maxTokens int) 
 			s.anchor(c, batch)
 		}
 		for _, u := range batch {
-			r.findings().Set(u.key, u.findings)
+			// What went unsaid for lack of room must not be remembered as clean.
+			if u.capped = len(claims) >= findingsInCall; !u.capped {
+				r.findings().Set(u.key, u.findings)
+			}
 		}
 		return nil
 	})
