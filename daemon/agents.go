@@ -152,7 +152,7 @@ func (r *roster) addDefined(d Agent) {
 
 // builtin makes a built-in agent, which can hand tasks to the other built-in ones and use their models.
 func (r *roster) builtin(a configs.Agent) *session.Agent {
-	options := builtin.Options{Model: a.Model, Models: r.models.get, Log: r.log.With(zap.String("agent", a.Name))}
+	options := builtin.Options{Model: a.Model, Models: r.models.lanes.ForChat(r.models.get), Log: r.log.With(zap.String("agent", a.Name))}
 	if usual, ok := r.models.catalog.Default(r.config.Env); ok && r.member == nil {
 		options.Choices = []string{usual}
 	}

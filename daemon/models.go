@@ -14,6 +14,7 @@ import (
 	"hermes-acpd/agent/model"
 	"hermes-acpd/configs"
 	"hermes-acpd/handlers"
+	"hermes-acpd/internal/actions"
 	"hermes-acpd/internal/process"
 	"hermes-acpd/protocol"
 )
@@ -23,6 +24,7 @@ type models struct {
 	catalog    *model.Catalog
 	defined    map[string]agent.Model
 	middleware []Middleware
+	lanes      *actions.Lanes
 	env        []string // the daemon's own
 	plainEnv   []string // what a caller that brings no environment gets
 	borrowed   []string // those of env that came from the window which started the daemon
@@ -32,7 +34,7 @@ type models struct {
 
 func newModels(config *configs.Config, options Options, log *zap.Logger) *models {
 	m := &models{
-		defined: options.Models, middleware: options.Middleware,
+		defined: options.Models, middleware: options.Middleware, lanes: &actions.Lanes{},
 		env: config.Env, plainEnv: config.Env, emptyRoot: filepath.Join(config.StateDir, "no-workspace"),
 	}
 	lent := config.Env

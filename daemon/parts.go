@@ -60,7 +60,7 @@ func (d *Daemon) assemble(config *configs.Config, options Options, models *model
 	}
 	p.actions, err = actions.New(actions.Options{
 		Workspaces: sessions.Workspaces, Workspace: config.Workspace, Config: config.Actions, Model: p.actionModel,
-		FileBytes: config.Limits.FileBytes, OnCache: d.metrics.Cache, Log: log,
+		FileBytes: config.Limits.FileBytes, Lanes: models.lanes, OnCache: d.metrics.Cache, Log: log,
 	})
 	if err != nil {
 		return nil, err

@@ -158,12 +158,16 @@ func TestUnreachableModelIsNotAskedForEveryFile(t *testing.T) {
 	}
 }
 
-func TestAnalysisLeavesRoomForCompletion(t *testing.T) {
-	for parallel, wantReviews := range map[int]int32{1: 1, 4: 3} {
+func TestAnalysisLeavesRoomForCompletionAndChat(t *testing.T) {
+	for _, c := range []struct {
+		name        string
+		told, slots int
+		reviews     int32
+	}{{"llama:m", 1, 1, 1}, {"llama:m", 4, 4, 3}, {"ollama:m", 0, 1, 1}, {"openai:gpt-oss-20b", 0, 1, 1}, {"anthropic:claude-x", 0, 99, 4}} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFixture(t, nil, manyFiles(12)...)
-			f.traits.Parallel = parallel
-			slots := make(chan struct{}, parallel)
+			f.traits.Name, f.traits.Parallel = c.name, c.told
+			slots := make(chan struct{}, c.slots)
 			var reviews atomic.Int32
 			f.answer = func(ctx context.Context, req agent.Request) (string, error) {
 				slots <- struct{}{}
@@ -177,12 +181,17 @@ func TestAnalysisLeavesRoomForCompletion(t *testing.T) {
 			}
 			done := make(chan protocol.AnalysisResult)
 			go func() { done <- f.analyze(t, protocol.AnalysisRequest{}) }()
-			if synctest.Wait(); reviews.Load() != wantReviews {
-				t.Errorf("%d reviews at once on %d slots", reviews.Load(), parallel)
+			if synctest.Wait(); reviews.Load() != c.reviews {
+				t.Errorf("%d reviews at once on %+v", reviews.Load(), c)
 			}
 			began := time.Now()
 			if _, err := f.Complete(t.Context(), protocol.CompletionRequest{Prefix: new("a")}); err != nil || time.Since(began) != time.Second {
 				t.Errorf("completion took %v: %v", time.Since(began), err)
+			}
+			synctest.Wait()
+			chat, _ := f.lanes.ForChat(func(string, []string) (agent.Model, error) { return f, nil })("", nil)
+			if _, _, err := agent.Answer(t.Context(), chat, agent.Request{}); err != nil || time.Since(began) != 2*time.Second {
+				t.Errorf("chat ended after %v: %v", time.Since(began), err)
 			}
 			if result := <-done; len(result.Skipped) > 0 {
 				t.Error(result.Skipped)

@@ -23,6 +23,7 @@ import (
 type fixture struct {
 	*actions.Service
 	root    string
+	lanes   actions.Lanes
 	traits  agent.ModelTraits
 	startup time.Duration
 	missing error // there is no model
@@ -44,6 +45,7 @@ func newFixture(t *testing.T, config map[string]configs.Action, files ...string)
 	var err error
 	f.Service, err = actions.New(actions.Options{
 		Workspaces: workspace.NewRegistry(workspace.Options{FileBytes: 1 << 20}), Workspace: f.root, Config: config, FileBytes: 1 << 20,
+		Lanes: &f.lanes,
 		Model: func(_ context.Context, spec string) (agent.Model, error) {
 			f.spec.Store(spec)
 			return f, f.missing

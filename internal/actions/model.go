@@ -3,13 +3,9 @@ package actions
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"strings"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"hermes-acpd/agent"
 	"hermes-acpd/configs"
@@ -20,18 +16,14 @@ import (
 const (
 	completionTimeout = 5 * time.Second
 	actionTimeout     = 120 * time.Second
-	defaultReviews    = 4 // at once, on a model with no known limit
-	maxReviews        = 8
 	loopBytes         = 800 // of repetition, after which small models never find an end
 )
-
-var errOvertaken = errors.New("a call that a user waits for needs the model")
 
 // timed is an action's model. Its calls have the action's timeout, and those of analysis give way
 // to all others. It is comparable, as the caches need.
 type timed struct {
 	agent.Model
-	lanes   *sync.Map
+	lanes   *Lanes
 	action  string
 	timeout time.Duration
 }
@@ -42,7 +34,7 @@ func (s *Service) model(ctx context.Context, name string, action configs.Action)
 	if name == protocol.MethodCompletion {
 		timeout = completionTimeout
 	}
-	return timed{model, &s.lanes, name, cmp.Or(action.Timeout, timeout)}, err
+	return timed{model, s.options.Lanes, name, cmp.Or(action.Timeout, timeout)}, err
 }
 
 func (m timed) Generate(ctx context.Context, req agent.Request) iter.Seq2[agent.Delta, error] {
@@ -52,8 +44,7 @@ func (m timed) Generate(ctx context.Context, req agent.Request) iter.Seq2[agent.
 			yield(agent.Delta{}, err)
 			return
 		}
-		shared, _ := m.lanes.LoadOrStore(traits.Name, newLane(traits.Parallel))
-		lane := shared.(*lane)
+		lane := m.lanes.of(traits)
 		if m.action != protocol.MethodAnalysis {
 			defer lane.overtake()()
 			m.stream(ctx, req, yield)
@@ -90,70 +81,4 @@ func (m timed) stream(ctx context.Context, req agent.Request, yield func(agent.D
 			return
 		}
 	}
-}
-
-// lane keeps analysis from using up a model. It leaves one of the model's slots free. If there is
-// only one, its call is stopped for a more urgent one and made again afterwards.
-type lane struct {
-	slots  *semaphore.Weighted
-	single bool
-
-	mu     sync.Mutex
-	urgent int
-	clear  chan struct{} // closed when urgent falls to 0
-	stop   context.CancelCauseFunc
-}
-
-func newLane(parallel int) *lane {
-	slots := defaultReviews
-	if parallel > 0 {
-		slots = min(max(parallel-1, 1), maxReviews)
-	}
-	return &lane{slots: semaphore.NewWeighted(int64(slots)), single: parallel == 1}
-}
-
-func (l *lane) overtake() (done func()) {
-	if !l.single {
-		return func() {}
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.urgent++; l.urgent == 1 {
-		l.clear = make(chan struct{})
-	}
-	if l.stop != nil {
-		l.stop(errOvertaken)
-	}
-	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.urgent--; l.urgent == 0 {
-			close(l.clear)
-		}
-	}
-}
-
-func (l *lane) inBackground(ctx context.Context, call func(context.Context) error) error {
-	if err := l.slots.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer l.slots.Release(1)
-	for ctx.Err() == nil {
-		attempt, stop := context.WithCancelCause(ctx)
-		l.mu.Lock()
-		busy, clear := l.urgent > 0, l.clear
-		l.stop = stop
-		l.mu.Unlock()
-		if busy {
-			select {
-			case <-clear:
-			case <-ctx.Done():
-			}
-		} else if err := call(attempt); err == nil || !errors.Is(context.Cause(attempt), errOvertaken) {
-			stop(nil)
-			return err
-		}
-		stop(nil)
-	}
-	return ctx.Err()
 }

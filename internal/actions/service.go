@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"sync"
 
 	"go.uber.org/zap"
 
@@ -26,6 +25,7 @@ type Options struct {
 	// Model finds a model without starting it; spec "" is the default agent's. It gets the call's
 	// ctx. The same spec and window must give the same comparable value, which keys the caches.
 	Model     func(ctx context.Context, spec string) (agent.Model, error)
+	Lanes     *Lanes                       // shared by all who use the same models
 	FileBytes int                          // the largest text that is analysed or refactored
 	OnCache   func(cache string, hit bool) // the caches are completion, syntax and analysis
 	Log       *zap.Logger
@@ -37,12 +37,12 @@ type Service struct {
 	completion *completion.Engine
 	analyzer   *analysis.Analyzer
 	custom     map[string]*custom
-	lanes      sync.Map // a model's name to its *lane
 }
 
 // New fails on a configured action whose template or schema is bad.
 func New(options Options) (*Service, error) {
 	options.FileBytes = cmp.Or(options.FileBytes, configs.Default().Limits.FileBytes)
+	options.Lanes = cmp.Or(options.Lanes, &Lanes{})
 	options.Log = cmp.Or(options.Log, zap.NewNop())
 	if options.OnCache == nil {
 		options.OnCache = func(string, bool) {}
