@@ -110,3 +110,20 @@ func FuzzSuggestionsAddNoSyntaxError(f *testing.F) {
 		}
 	})
 }
+
+func TestSuggestionsAddNoErrorThatTheGrammarLetsPass(t *testing.T) {
+	const broken = "def f():\n    a = 1\n    b = 2\n\ndef g(:\n    pass\n"
+	for _, c := range []struct{ path, content, old, bad, good string }{
+		{"a.py", "g(1, 2)\n", "1", "a=1", "3"},
+		{"a.js", "function f(x) {}\n", "x", "x: number", "y"},
+		{"a.py", broken, "    b = 2", "      b = 2", "    b = 3"},
+		{"a.py", broken, "    b = 2", "  b = 2", "    b = 3"},
+		{"a.py", broken, "    a = 1", "    if a:\n    a = 1", "    a = 3"},
+	} {
+		f := newFixture(t, nil).say(proposals(proposal(c.old, c.bad), proposal(c.old, c.good)))
+		result, err := f.Refactor(t.Context(), protocol.RefactorRequest{FilePath: c.path, Content: &c.content})
+		if err != nil || len(result.Suggestions) != 1 || result.Suggestions[0].Edits[0].NewText != c.good {
+			t.Errorf("%q: %+v, %v", c.bad, result, err)
+		}
+	}
+}

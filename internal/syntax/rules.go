@@ -14,6 +14,9 @@ const (
 	importPath      // its text is something imported
 	importCall      // perhaps require("x") or import("x")
 	module          // a Rust mod, which is imported if it has no body
+	arguments       // of a Python call, which have an order
+	parameters      // of a Python function, likewise
+	typeSyntax      // TypeScript, whose grammar also reads JavaScript
 )
 
 // rules give the roles of a language's nodes. A key is a kind, or "parent>kind".
@@ -28,6 +31,11 @@ func rules(language string) map[string]role {
 		set(branch, "if_statement", "for_statement", "while_statement", "do_statement", "catch_clause", "ternary_expression",
 			"binary_expression>&&", "binary_expression>||")
 	}
+	if language == "javascript" {
+		set(typeSyntax, "type_annotation", "type_predicate_annotation", "type_parameters", "optional_parameter", "accessibility_modifier",
+			"interface_declaration", "type_alias_declaration", "enum_declaration", "implements_clause",
+			"as_expression", "satisfies_expression", "non_null_expression")
+	}
 	switch language {
 	case "python": // counted as radon counts
 		set(function, "function_definition")
@@ -38,6 +46,8 @@ func rules(language string) map[string]role {
 			"list_comprehension>if_clause", "set_comprehension>if_clause", "dictionary_comprehension>if_clause", "generator_expression>if_clause")
 		set(assertion, "assert_statement")
 		set(pattern, "case_clause")
+		set(arguments, "argument_list")
+		set(parameters, "parameters", "lambda_parameters")
 		set(suite, "module", "block")
 		set(importPath, "import_statement>dotted_name", "import_statement>aliased_import", "import_from_statement", "future_import_statement>__future__")
 	case "javascript", "typescript", "typescriptreact":

@@ -8,7 +8,6 @@ import "C"
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"go/token"
 	"strings"
 	"sync"
@@ -135,6 +134,7 @@ type frame struct {
 	scope    string // ends in a dot
 	indent   int    // of a suite's statements, or of a statement's clauses; -1 until it is known
 	hasArm   bool
+	order    int // how far Python arguments or parameters have come
 }
 
 // walk keeps its own stack, since generated code nests deeply.
@@ -162,14 +162,7 @@ func (w *walker) visit(node *sitter.Node, parent *frame) frame {
 		k := &w.kinds[id]
 		f.kind, f.role = k.name, cmp.Or(k.role, k.under[parent.kind])
 	}
-	if w.broken {
-		w.checkError(node)
-	} else if parent.role == suite {
-		w.checkIndent(node, f.kind, parent)
-		f.indent = parent.indent
-	} else if parent.indent >= 0 {
-		w.checkClause(node, f.kind, parent)
-	}
+	w.check(node, &f, parent)
 	switch f.role {
 	case function:
 		if node.ChildByFieldName("body") != nil {
@@ -192,7 +185,7 @@ func (w *walker) visit(node *sitter.Node, parent *frame) frame {
 	case suite:
 		if f.kind == "module" {
 			f.indent = 0
-		} else if !w.broken && node.StartByte() == node.EndByte() {
+		} else if node.StartByte() == node.EndByte() && !node.Parent().HasError() {
 			w.fail(span(node), "expected an indented block")
 		}
 	case importPath, importCall, module:
@@ -263,66 +256,6 @@ func (w *walker) imported(node *sitter.Node, f frame) string {
 		node = node.ChildByFieldName("name")
 	}
 	return strings.Trim(w.text(node), `"'<>`)
-}
-
-// checkError reports only the innermost error, since recovery can wrap much right code around a fault.
-func (w *walker) checkError(node *sitter.Node) {
-	switch {
-	case node.IsMissing():
-		w.fail(span(node), "missing "+node.Kind())
-	case node.IsError() && len(w.outline.Errors) < maxErrors && !holdsError(node):
-		at := span(node)
-		at.End = min(at.End, restOfLine(w.content, at.Start).End)
-		w.fail(at, fmt.Sprintf("syntax error at %q", text.Head(w.written[at.Start:max(at.Start, at.End)], 40)))
-	}
-}
-
-func holdsError(node *sitter.Node) bool {
-	cursor := node.Walk()
-	defer cursor.Close()
-	for more := cursor.GotoFirstChild(); more; more = cursor.GotoNextSibling() {
-		if cursor.Node().HasError() {
-			return true
-		}
-	}
-	return false
-}
-
-// checkIndent finds Python statements that do not line up, which the grammar lets pass.
-func (w *walker) checkIndent(node *sitter.Node, kind string, suite *frame) {
-	if kind == "comment" || kind == "line_continuation" {
-		return
-	}
-	start := int(node.StartByte())
-	above := strings.TrimRight(w.content[:start], " \t")
-	if above != "" && !strings.HasSuffix(above, "\n") {
-		return
-	}
-	if indent := start - len(above); suite.indent < 0 {
-		suite.indent = indent
-	} else if indent != suite.indent {
-		w.fail(restOfLine(w.content, start), "the indentation matches no enclosing block")
-	}
-}
-
-// checkClause finds what else the grammar lets pass: a clause that is not under its statement, and a lone try.
-func (w *walker) checkClause(node *sitter.Node, kind string, statement *frame) {
-	switch kind {
-	case "elif_clause", "else_clause", "except_clause", "finally_clause":
-		w.checkIndent(node, kind, statement)
-	case "block":
-		if statement.kind == "try_statement" && node.NextNamedSibling() == nil {
-			w.fail(restOfLine(w.content, int(node.Parent().StartByte())), "expected except or finally after this try")
-		}
-	}
-}
-
-func (w *walker) fail(at Span, message string) {
-	e := Error{Span: at, Message: message, Unsure: w.language == "c"}
-	if e.Unsure {
-		e.Message += " (macros are not expanded)"
-	}
-	w.outline.addError(e)
 }
 
 func (w *walker) text(node *sitter.Node) string {
