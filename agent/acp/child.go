@@ -20,6 +20,7 @@ import (
 	"hermes-acpd/internal/process"
 	"hermes-acpd/internal/redact"
 	"hermes-acpd/internal/rpc"
+	"hermes-acpd/internal/wait"
 	"hermes-acpd/protocol"
 )
 
@@ -196,7 +197,7 @@ func (c *child) call(ctx context.Context, method string, params any) (gjson.Resu
 		return gjson.Result{}, ctx.Err()
 	case limited.Err() != nil:
 		err = protocol.KindTimeout.Errorf("the agent %s did not answer %s within %v: check its command, or raise its startupTimeout%s", c.name, method, timeout, c.lastWords())
-		if closed(c.ready) {
+		if wait.Over(c.ready) {
 			c.runtime.fail(c, err)
 		}
 		return gjson.Result{}, err

@@ -18,6 +18,7 @@ import (
 	"hermes-acpd/agent"
 	"hermes-acpd/configs"
 	"hermes-acpd/internal/rpc"
+	"hermes-acpd/internal/wait"
 	"hermes-acpd/protocol"
 )
 
@@ -89,7 +90,7 @@ func (r *Runtime) Health(context.Context) agent.Health {
 		}
 		switch {
 		case c.retired:
-		case closed(c.ready):
+		case wait.Over(c.ready):
 			health.State, health.Err = agent.Ready, nil
 		case health.State == agent.Idle:
 			health.State = agent.Starting
@@ -182,7 +183,7 @@ func (f failure) backOff() time.Duration {
 func (r *Runtime) hold(c *child) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if c.retired || closed(c.conn.Done()) {
+	if c.retired || wait.Over(c.conn.Done()) {
 		r.retireLocked(c)
 		return false
 	}
@@ -258,13 +259,4 @@ func (r *Runtime) remove(c *child) {
 	r.retireLocked(c)
 	c.idle.Stop()
 	delete(r.children, c)
-}
-
-func closed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
-	}
 }

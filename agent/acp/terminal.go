@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hermes-acpd/internal/process"
+	"hermes-acpd/internal/wait"
 	"hermes-acpd/protocol"
 )
 
@@ -129,7 +130,7 @@ func (l *link) showOutput(term *terminal) {
 
 func (term *terminal) report() object {
 	report := object{}
-	if closed(term.process.Done()) { // first, so that a status comes with all of the output
+	if wait.Over(term.process.Done()) { // first, so that a status comes with all of the output
 		report["exitStatus"] = object{"exitCode": term.process.ExitCode()}
 	}
 	report["output"], report["truncated"] = term.output.tail(term.output.limit)

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/internal/text"
 	"hermes-acpd/protocol"
 )
 
@@ -138,28 +139,19 @@ func (l *loop) summarizePiece(ctx context.Context, text string, limit int) (stri
 }
 
 func transcript(messages []agent.Message) string {
-	var text strings.Builder
+	var record strings.Builder
 	for _, m := range messages {
 		said := m.Text()
 		if m.Role == agent.ToolRole {
-			said = clip(said, toolTextKept)
+			said = text.Clip(said, toolTextKept)
 		}
-		fmt.Fprintf(&text, "[%s]\n%s\n", m.Role, said)
+		fmt.Fprintf(&record, "[%s]\n%s\n", m.Role, said)
 		for _, call := range m.ToolCalls {
-			fmt.Fprintf(&text, "Called %s %s\n", call.Name, clip(string(call.Input), toolTextKept))
+			fmt.Fprintf(&record, "Called %s %s\n", call.Name, text.Clip(string(call.Input), toolTextKept))
 		}
 	}
-	return text.String()
+	return record.String()
 }
 
-// fit cuts a text down to about a quarter of the model's context.
-func (l *loop) fit(text string) string { return clip(text, l.window*bytesPerToken/4) }
-
-// clip keeps the start and the end of a text that is longer than limit bytes.
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	head, tail := strings.ToValidUTF8(text[:limit/2], ""), strings.ToValidUTF8(text[len(text)-limit/2:], "")
-	return fmt.Sprintf("%s\n[%d bytes left out to fit the context]\n%s", head, len(text)-len(head)-len(tail), tail)
-}
+// fit cuts a record down to about a quarter of the model's context.
+func (l *loop) fit(record string) string { return text.Clip(record, l.window*bytesPerToken/4) }

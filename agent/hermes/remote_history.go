@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/internal/text"
 )
 
 const (
@@ -33,7 +34,7 @@ func foldHistory(messages []agent.Message) []textMessage {
 	}
 	start, size := len(folded), 0
 	for i, message := range slices.Backward(folded) {
-		folded[i].Content = clip(message.Content, historyBytes/2-64) // the latest turn always fits
+		folded[i].Content = text.Clip(message.Content, historyBytes/2-64) // the latest turn always fits
 		if size += len(folded[i].Content); size > historyBytes {
 			break
 		}
@@ -50,19 +51,11 @@ func fold(message agent.Message) (agent.Role, string) {
 		if message.Failed {
 			outcome = "Failed"
 		}
-		return agent.Assistant, fmt.Sprintf("[%s: %s]", outcome, clip(message.Text(), foldedBytes))
+		return agent.Assistant, fmt.Sprintf("[%s: %s]", outcome, text.Clip(message.Text(), foldedBytes))
 	}
 	lines := []string{message.Text()}
 	for _, call := range message.ToolCalls {
-		lines = append(lines, fmt.Sprintf("[Called %s with %s]", call.Name, clip(string(call.Input), foldedBytes)))
+		lines = append(lines, fmt.Sprintf("[Called %s with %s]", call.Name, text.Clip(string(call.Input), foldedBytes)))
 	}
 	return message.Role, strings.TrimSpace(strings.Join(lines, "\n"))
-}
-
-// clip keeps both ends of a long text.
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit/2]+"\n[…]\n"+text[len(text)-limit/2:], "")
 }

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/internal/wait"
 )
 
 const (
@@ -51,7 +52,7 @@ func (s *supervisor) begin(ctx context.Context, path string, request any) (*link
 		}
 		s.release()
 		// A gateway that has just died got nothing, so its successor can take over.
-		if err = g.explain(ctx, err); retried || !isClosed(g.ended) {
+		if err = g.explain(ctx, err); retried || !wait.Over(g.ended) {
 			return nil, err
 		}
 	}
@@ -89,7 +90,7 @@ func (s *supervisor) demand() *gateway {
 		return nil
 	case g == nil, g.retired(), g.stamp != stamp && s.users == 1:
 		s.replace(stamp)
-	case isClosed(g.ended) && (isClosed(g.ready) || time.Since(s.failedAt) > failureHolds):
+	case wait.Over(g.ended) && (wait.Over(g.ready) || time.Since(s.failedAt) > failureHolds):
 		s.replace(stamp)
 	}
 	return s.current
@@ -123,7 +124,7 @@ func (s *supervisor) retire() {
 func (s *supervisor) replace(stamp string) {
 	s.retire()
 	previous, g := s.current, newGateway(stamp)
-	if previous == nil || !isClosed(previous.ended) || isClosed(previous.ready) {
+	if previous == nil || !wait.Over(previous.ended) || wait.Over(previous.ready) {
 		s.failure = nil // after a failed start it stays down until one succeeds
 	}
 	s.current = g
@@ -151,7 +152,7 @@ func (s *supervisor) keep(g *gateway) {
 	if g.retired() {
 		return
 	}
-	if isClosed(g.ready) && time.Since(began) > steadyAfter {
+	if wait.Over(g.ready) && time.Since(began) > steadyAfter {
 		s.backOff = 0
 	}
 	s.failure, s.failedAt, s.backOff = g.err, time.Now(), min(max(2*s.backOff, firstBackOff), lastBackOff)
@@ -177,7 +178,7 @@ func (s *supervisor) health() agent.Health {
 		return agent.Health{State: agent.Down, Err: s.failure}
 	case g == nil || g.retired():
 		return agent.Health{State: agent.Idle}
-	case isClosed(g.ready):
+	case wait.Over(g.ready):
 		return agent.Health{State: agent.Ready, PIDs: []int{g.pid}}
 	}
 	return agent.Health{State: agent.Starting}
@@ -204,14 +205,5 @@ func (s *supervisor) close(ctx context.Context) error {
 func stopTimer(timer *time.Timer) {
 	if timer != nil {
 		timer.Stop()
-	}
-}
-
-func isClosed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
 	}
 }

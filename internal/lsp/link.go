@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hermes-acpd/internal/rpc"
+	"hermes-acpd/internal/wait"
 )
 
 // retryPause keeps typing from launching, on every key, a daemon that cannot start.
@@ -82,12 +83,12 @@ func (l *link) dial() (*rpc.Conn, error) {
 
 func (a *attempt) spent(pause time.Duration) bool {
 	switch {
-	case !closed(a.done):
+	case !wait.Over(a.done):
 		return false
 	case a.err != nil:
 		return time.Since(a.ended) >= pause
 	}
-	return closed(a.conn.Done())
+	return wait.Over(a.conn.Done())
 }
 
 // close is for when ctx has ended and no call is left.
@@ -97,14 +98,5 @@ func (l *link) close() {
 	}
 	if <-l.last.done; l.last.err == nil {
 		_ = l.last.conn.Close()
-	}
-}
-
-func closed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"hermes-acpd/agent"
 	"hermes-acpd/internal/journal"
+	"hermes-acpd/internal/text"
 	"hermes-acpd/protocol"
 )
 
@@ -119,10 +120,10 @@ func (p *pastTurn) observeCard(seq int64, update protocol.Update) {
 		for _, text := range update.Get("content.#.content.text").Array() {
 			texts = append(texts, text.Str)
 		}
-		text := cmp.Or(strings.Join(texts, "\n"), update.Get("rawOutput").String(), status)
-		text = strings.Clone(clip(text, 8*toolBytes))
-		p.size += len(text)
-		p.shown[at].Content, p.shown[at].Failed = []protocol.Block{protocol.Text(text)}, status == protocol.Failed
+		result := cmp.Or(strings.Join(texts, "\n"), update.Get("rawOutput").String(), status)
+		result = strings.Clone(text.Clip(result, 8*toolBytes))
+		p.size += len(result)
+		p.shown[at].Content, p.shown[at].Failed = []protocol.Block{protocol.Text(result)}, status == protocol.Failed
 	}
 }
 
@@ -187,26 +188,19 @@ func retell(messages []agent.Message, limit int) string {
 	var parts []string
 	room := limit
 	for _, message := range slices.Backward(messages) {
-		text := clip(message.Text(), limit/4)
+		said := text.Clip(message.Text(), limit/4)
 		if message.Role == agent.ToolRole {
-			text = clip(text, toolBytes)
+			said = text.Clip(said, toolBytes)
 		}
 		for _, call := range message.ToolCalls {
-			text += "\n[called " + call.Name + " " + clip(string(call.Input), toolBytes) + "]"
+			said += "\n[called " + call.Name + " " + text.Clip(string(call.Input), toolBytes) + "]"
 		}
-		if room -= len(text) + len(message.Role); room < 0 {
+		if room -= len(said) + len(message.Role); room < 0 {
 			parts = append(parts, "[earlier messages are left out]")
 			break
 		}
-		parts = append(parts, string(message.Role)+": "+text)
+		parts = append(parts, string(message.Role)+": "+said)
 	}
 	slices.Reverse(parts)
 	return "<conversation>\n" + strings.Join(parts, "\n\n") + "\n</conversation>"
-}
-
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + " […]"
 }

@@ -11,6 +11,7 @@ import (
 
 	"hermes-acpd/agent"
 	"hermes-acpd/internal/journal"
+	"hermes-acpd/internal/wait"
 	"hermes-acpd/protocol"
 )
 
@@ -93,7 +94,7 @@ func (l *link) edit(edit func(*journal.Header)) error {
 // warm opens the conversation behind a window that has just joined.
 func (s *Session) warm() {
 	if l, err := s.dial(); err == nil && !l.agent.Runtime.Traits().Gated {
-		within(briefWait, l.opened)
+		wait.Within(briefWait, l.opened)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"hermes-acpd/agent"
 	"hermes-acpd/internal/journal"
+	"hermes-acpd/internal/wait"
 	"hermes-acpd/protocol"
 )
 
@@ -176,7 +177,7 @@ func (s *Session) openConversation() agent.Conversation {
 	s.mu.Lock()
 	l := s.link
 	s.mu.Unlock()
-	if l == nil || !closed(l.opened) {
+	if l == nil || !wait.Over(l.opened) {
 		return nil
 	}
 	return l.conversation

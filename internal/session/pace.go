@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"hermes-acpd/internal/rpc"
+	"hermes-acpd/internal/wait"
 	"hermes-acpd/protocol"
 )
 
@@ -34,7 +35,7 @@ func (p *pace) admit(ctx context.Context, peer rpc.Peer, n int) int {
 	case p.answered == nil && p.backlog+float64(n) > probeAt:
 		p.ask(peer)
 	case p.backlog >= burst-1:
-		if !p.proven && !within(probeTimeout-time.Since(p.asked), p.answered) && !closed(p.answered) {
+		if !p.proven && !wait.Within(probeTimeout-time.Since(p.asked), p.answered) {
 			return n
 		}
 		select {

@@ -9,6 +9,7 @@ import (
 
 	"hermes-acpd/agent"
 	"hermes-acpd/internal/journal"
+	"hermes-acpd/internal/wait"
 	"hermes-acpd/protocol"
 )
 
@@ -267,6 +268,6 @@ func (t *Turn) awaitElsewhere() {
 			return
 		}
 		_ = s.settleIfFree(t.ctx)
-		within(leaseRetry/2, t.ctx.Done())
+		wait.Within(leaseRetry/2, t.ctx.Done())
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"hermes-acpd/agent"
 	"hermes-acpd/internal/journal"
+	"hermes-acpd/internal/wait"
 	"hermes-acpd/protocol"
 )
 
@@ -85,30 +86,12 @@ func (t *Turn) run(waits bool, ahead, applied <-chan struct{}) {
 		t.working.Wait()
 		close(quiet)
 	}()
-	within(settleGrace, quiet)
+	wait.Within(settleGrace, quiet)
 	t.settle(result)
 
-	if !within(abandonAfter, quiet) {
+	if !wait.Within(abandonAfter, quiet) {
 		s.logger().Warn("The agent ignored a cancel, so its conversation is closed")
 		s.hangUp()
-	}
-}
-
-func closed(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
-	}
-}
-
-func within(limit time.Duration, done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	case <-time.After(limit):
-		return false
 	}
 }
 
@@ -128,7 +111,7 @@ func (t *Turn) await(opened journal.Entry, waits bool, before ...<-chan struct{}
 		select {
 		case <-done:
 		case <-t.ctx.Done():
-			if !closed(done) { // a prompt that is cancelled at once still enters the transcript
+			if !wait.Over(done) { // a prompt that is cancelled at once still enters the transcript
 				return context.Cause(t.ctx)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hermes-acpd/internal/rpc"
+	"hermes-acpd/internal/wait"
 	"hermes-acpd/protocol"
 )
 
@@ -93,7 +94,7 @@ func (w *Window) send(ctx context.Context, frames [][]byte) error {
 	return nil
 }
 
-func (w *Window) gone() bool { return closed(w.peer.Done()) }
+func (w *Window) gone() bool { return wait.Over(w.peer.Done()) }
 
 // lock takes a lock that is a channel with room for one.
 func lock(ctx context.Context, mutex chan<- struct{}) error {

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/internal/text"
 	"hermes-acpd/protocol"
 )
 
@@ -75,7 +76,7 @@ func settle(ctx context.Context, result agent.ToolResult, err error) (agent.Tool
 	case err != nil && ctx.Err() != nil:
 		return agent.ToolResult{Text: cmp.Or(result.Text, "The call was cancelled before it finished."), Failed: true}, ctx.Err()
 	case err != nil:
-		result = agent.ToolResult{Text: "Error: " + clip(err.Error(), maxResultBytes), Failed: true}
+		result = agent.ToolResult{Text: "Error: " + text.Clip(err.Error(), maxResultBytes), Failed: true}
 	}
 	result.Text = strings.ToValidUTF8(result.Text, "\ufffd")
 	return result, nil

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+
+	"hermes-acpd/internal/text"
 )
 
 // Bounds on what a model is told.
@@ -13,18 +15,6 @@ const (
 	headBytes       = 8 << 10  // of a command's output
 	tailBytes       = 24 << 10 // of the same
 )
-
-// clip shortens a text by its middle, since the start and the end say most.
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return elide(text[:limit/2], len(text)-limit, text[len(text)-limit/2:])
-}
-
-func elide(head string, omitted int, tail string) string {
-	return fmt.Sprintf("%s\n[… %d bytes left out …]\n%s", strings.ToValidUTF8(head, ""), omitted, strings.ToValidUTF8(tail, ""))
-}
 
 // headline is the start of a text, for a title.
 func headline(text string) string {
@@ -83,7 +73,7 @@ func (o *output) take() string {
 	default:
 	}
 	if omitted > 0 {
-		return elide(head, omitted, tail)
+		return text.Elide(head, omitted, tail)
 	}
 	return head + tail
 }

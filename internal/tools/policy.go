@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/internal/text"
 	"hermes-acpd/internal/workspace"
 	"hermes-acpd/protocol"
 )
@@ -100,7 +101,7 @@ func (c *call) ask(ctx context.Context, tool tool, act action) (agreed action, n
 		if act, err = c.prepare(ctx, tool, edited); err != nil {
 			return act, "", fmt.Errorf("the user changed the arguments, and then: %w", err)
 		}
-		note = "The user changed the arguments to " + clip(string(c.card.RawInput), maxResultBytes) + "\n"
+		note = "The user changed the arguments to " + text.Clip(string(c.card.RawInput), maxResultBytes) + "\n"
 	case !c.allows(tool, "approve"):
 		return act, "", errors.New("the call did not run: interruptOn allows this tool only with arguments that the user has edited")
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/internal/text"
 )
 
 const defaultLines = 2000
@@ -53,7 +54,7 @@ func excerpt(content string, first, limit int) (agent.ToolResult, error) {
 	for line := range strings.Lines(content) {
 		total++
 		if total == last+1 && total-first < limit && (total == first || out.Len()+len(line) <= maxResultBytes) {
-			out.WriteString(clip(line, maxResultBytes))
+			out.WriteString(text.Clip(line, maxResultBytes))
 			last++
 		}
 	}

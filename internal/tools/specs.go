@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"hermes-acpd/agent"
+	"hermes-acpd/internal/text"
 	"hermes-acpd/protocol"
 )
 
@@ -115,7 +116,7 @@ func foreign(name string, given agent.Tool, exactRule bool) tool {
 	return tool{given.ToolSpec, kind, func(_ *call, _ context.Context, input protocol.Raw) (action, error) {
 		act := action{title: name, run: func(ctx context.Context) (agent.ToolResult, error) {
 			result, err := given.Run(ctx, input)
-			result.Text = clip(result.Text, maxForeignBytes)
+			result.Text = text.Clip(result.Text, maxForeignBytes)
 			return result, err
 		}}
 		gjson.ParseBytes(input).ForEach(func(_, value gjson.Result) bool {

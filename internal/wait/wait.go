@@ -1,0 +1,24 @@
+// Package wait looks at channels that signal by being closed.
+package wait
+
+import "time"
+
+// Over reports whether done is closed.
+func Over(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Within waits up to limit for done to be closed, and reports whether it is.
+func Within(limit time.Duration, done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	case <-time.After(limit):
+		return Over(done)
+	}
+}
