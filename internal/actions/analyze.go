@@ -20,7 +20,7 @@ func (s *Service) Analyze(ctx context.Context, req protocol.AnalysisRequest, pro
 			return none, protocol.KindInvalidParams.Errorf("checks: %q is not one of issues, complexity and dependencies", check)
 		}
 	}
-	target, err := s.subject(req.WorkspaceRoot, req.FilePath)
+	target, err := s.subject(req.WorkspaceRoot, req.FilePath, req.LanguageID)
 	if err != nil {
 		return none, err
 	}

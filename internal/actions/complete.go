@@ -22,7 +22,7 @@ func (s *Service) AutomaticCompletion() bool {
 func (s *Service) Complete(ctx context.Context, req protocol.CompletionRequest) (result protocol.CompletionResult, err error) {
 	routing := s.options.Config[protocol.MethodCompletion]
 	routing.Model = cmp.Or(req.Model, routing.Model)
-	file, err := s.subject(req.WorkspaceRoot, req.FilePath)
+	file, err := s.subject(req.WorkspaceRoot, req.FilePath, req.LanguageID)
 	if err != nil || file.secret() || req.Automatic && routing.Model == "" {
 		return result, err
 	}

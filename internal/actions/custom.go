@@ -75,7 +75,7 @@ func (s *Service) Custom(ctx context.Context, method string, params protocol.Raw
 	if len(params) == 0 {
 		params = protocol.Raw("{}")
 	}
-	file, fileErr := s.subject(stringParam(params, "workspace_root"), stringParam(params, "file_path"))
+	file, fileErr := s.subject(stringParam(params, "workspace_root"), stringParam(params, "file_path"), stringParam(params, "language_id"))
 	action, err := s.findCustom(method, file.ws)
 	switch {
 	case err != nil:

@@ -85,7 +85,7 @@ func (s *Service) Refactor(ctx context.Context, req protocol.RefactorRequest) (r
 }
 
 func (s *Service) selectCode(ctx context.Context, req protocol.RefactorRequest) (r refactoring, err error) {
-	if r.subject, err = s.subject(req.WorkspaceRoot, req.FilePath); err != nil {
+	if r.subject, err = s.subject(req.WorkspaceRoot, req.FilePath, req.LanguageID); err != nil {
 		return r, err
 	}
 	if r.content, err = r.read(req.Content); err != nil {
@@ -165,26 +165,39 @@ func (r refactoring) check(ctx context.Context, p proposal) (s protocol.Suggesti
 
 // locate finds each edit's text: in the selection, or else in the rest of the file.
 func (r refactoring) locate(p proposal) (edits []udiff.Edit, err error) {
-	ending := text.Ending(r.content)
 	for i, edit := range p.Edits {
 		if edit.Old == "" || edit.New == nil {
 			return nil, fmt.Errorf("edit %d lacks old_text or new_text", i+1)
 		}
-		old, offset, scope := text.WithEnding(edit.Old, ending), r.selection.Start, r.content[r.selection.Start:r.selection.End]
-		if !strings.Contains(scope, old) {
+		old, offset, scope := text.LF(edit.Old), r.selection.Start, r.content[r.selection.Start:r.selection.End]
+		if !strings.Contains(text.LF(scope), old) {
 			offset, scope = 0, r.content
 		}
-		switch at := strings.Index(scope, old); {
+		plain := text.LF(scope) // one file may mix its line endings
+		switch at := strings.Index(plain, old); {
 		case at < 0:
 			return nil, fmt.Errorf("the old_text of edit %d is not in the file", i+1)
-		case at != strings.LastIndex(scope, old):
+		case at != strings.LastIndex(plain, old):
 			return nil, fmt.Errorf("the old_text of edit %d occurs more than once", i+1)
 		default:
-			edits = append(edits, udiff.Edit{Start: offset + at, End: offset + at + len(old), New: text.WithEnding(*edit.New, ending)})
+			start, end := offset+rawOffset(scope, at), offset+rawOffset(scope, at+len(old))
+			ending := text.Ending(r.content[start:], r.content)
+			edits = append(edits, udiff.Edit{Start: start, End: end, New: text.WithEnding(*edit.New, ending)})
 		}
 	}
 	udiff.SortEdits(edits)
 	return edits, nil
+}
+
+// rawOffset turns an offset in text.LF(s) into one in s.
+func rawOffset(s string, offset int) (raw int) {
+	for range offset {
+		if strings.HasPrefix(s[raw:], "\r\n") {
+			raw++
+		}
+		raw++
+	}
+	return raw
 }
 
 // checkSyntax accepts only the errors that the file already had.

@@ -127,3 +127,23 @@ func TestSuggestionsAddNoErrorThatTheGrammarLetsPass(t *testing.T) {
 		}
 	}
 }
+
+func TestRefactoringWithMixedLineEndings(t *testing.T) {
+	const content = "a = 1\nb = 2\r\nc = 3\nd = 4\r\ne = 5\n"
+	f := newFixture(t, nil).say(proposals(proposal("b = 2\nc = 3\nd = 4", "b = 2\nd = 7")))
+	result, err := f.Refactor(t.Context(), protocol.RefactorRequest{FilePath: "a.py", Content: new(content)})
+	check(t, err)
+	if got := apply(t, content, result.Suggestions[0].Edits); got != "a = 1\nb = 2\r\nd = 7\r\ne = 5\n" {
+		t.Errorf("%q", got)
+	}
+}
+
+func TestDotenvBufferIsNeverSent(t *testing.T) {
+	f, content := newFixture(t, nil).say(clean), new("KEY=hunter2")
+	_, err := f.Refactor(t.Context(), protocol.RefactorRequest{LanguageID: "dotenv", Content: content})
+	expectError(t, err, protocol.KindInvalidParams, "secrets")
+	expectText(t, encode(f.analyze(t, protocol.AnalysisRequest{LanguageID: "dotenv", Content: content}).Skipped), []string{"secrets"})
+	if _, err = f.Complete(t.Context(), protocol.CompletionRequest{LanguageID: "dotenv", Prefix: content}); err != nil || len(f.calls()) > 0 {
+		t.Errorf("%d calls: %v", len(f.calls()), err)
+	}
+}

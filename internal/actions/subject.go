@@ -3,6 +3,7 @@ package actions
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"hermes-acpd/internal/text"
 	"hermes-acpd/internal/workspace"
@@ -11,14 +12,15 @@ import (
 
 // subject is the file that a call is about.
 type subject struct {
-	ws        *workspace.Workspace // may be nil
-	path      string               // as the caller spells it; may be empty
-	fileBytes int
+	ws         *workspace.Workspace // may be nil
+	path       string               // as the caller spells it; may be empty
+	languageID string               // as the caller gives it; may be empty
+	fileBytes  int
 }
 
-func (s *Service) subject(root, path string) (subject, error) {
+func (s *Service) subject(root, path, languageID string) (subject, error) {
 	ws, err := s.Workspace(root, path)
-	return subject{ws, path, s.options.FileBytes}, err
+	return subject{ws, path, languageID, s.options.FileBytes}, err
 }
 
 func (f subject) root() string {
@@ -39,6 +41,9 @@ func (f subject) name() string {
 }
 
 func (f subject) secret() bool {
+	if strings.EqualFold(f.languageID, "dotenv") || strings.EqualFold(f.languageID, "env") {
+		return true
+	}
 	if f.ws == nil || f.path == "" {
 		return workspace.IsSecret(f.path)
 	}
@@ -46,7 +51,7 @@ func (f subject) secret() bool {
 }
 
 func (f subject) secretError() error {
-	return protocol.KindInvalidParams.Errorf("file_path: %s usually holds secrets, so it is never sent: copy the part that matters to another file", f.path)
+	return protocol.KindInvalidParams.Errorf("file_path: %s usually holds secrets, so it is never sent: copy the part that matters to another file", cmp.Or(f.path, "this buffer"))
 }
 
 // read returns the unsaved buffer, or else the file's text. It refuses a secret file.
