@@ -25,10 +25,6 @@ const (
 	commandsAgain = 100 * time.Millisecond
 	// briefWait lets an agent that is already running offer its pickers in the reply itself.
 	briefWait = 30 * time.Millisecond
-	// A view that has just sent floodEntries at once, and has more already, lets them gather for
-	// floodPause: each write costs as much as ten updates. No model's pace, and no lone update, does that.
-	floodEntries = 8
-	floodPause   = time.Millisecond
 )
 
 // view is one window's place in a session. It follows the journal by cursor, so a slow window
@@ -183,18 +179,13 @@ func (v *view) follow() {
 		s.removeLocked(v)
 	}()
 	for v.lock() {
-		before := v.cursor
 		err := v.sendNews(v.ctx)
-		flooded := v.cursor-before >= floodEntries && v.cursor < s.log.Last()
 		<-v.sending
 		if protocol.KindOf(err) == protocol.KindStorage {
 			s.logger().Error("A window cannot be sent its session", zap.Error(err))
 		}
 		if err != nil {
 			return
-		}
-		if flooded {
-			time.Sleep(floodPause)
 		}
 		select {
 		case <-v.wake:
