@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -81,8 +82,8 @@ func endAll(home *harness.Home) {
 	}
 }
 
-// startServer runs a server on a free port, and returns once it has answered an HTTP request.
-func startServer(t *testing.T, home *harness.Home, argv func(port string) []string) (addr string, took time.Duration) {
+// startServer runs a server on a free port, and times its first accepted connection and its first HTTP answer.
+func startServer(t *testing.T, home *harness.Home, argv func(port string) []string) (addr string, listens, answers time.Duration) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	harness.Check(t, err)
 	addr = free.Addr().String()
@@ -95,12 +96,16 @@ func startServer(t *testing.T, home *harness.Home, argv func(port string) []stri
 	began := time.Now()
 	harness.Check(t, cmd.Start())
 	go func() { _ = cmd.Wait() }() // the home ends it
-	for ; time.Since(began) < harness.Patience; time.Sleep(500 * time.Microsecond) {
-		if res, err := http.Get("http://" + addr + "/health/live"); err == nil {
-			_ = res.Body.Close()
-			return addr, time.Since(began)
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(_ context.Context, network, addr string) (net.Conn, error) {
+		conn, err := net.Dial(network, addr)
+		for ; err != nil && time.Since(began) < harness.Patience; conn, err = net.Dial(network, addr) {
+			_ = unix.Nanosleep(&unix.Timespec{Nsec: 250_000}, nil) // time.Sleep takes a millisecond at least
 		}
-	}
-	t.Fatalf("%s does not answer", args[0])
-	return "", 0
+		listens = time.Since(began)
+		return conn, err
+	}}}
+	res, err := client.Get("http://" + addr + "/health/live")
+	harness.Check(t, err)
+	_ = res.Body.Close()
+	return addr, listens, time.Since(began)
 }

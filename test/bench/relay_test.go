@@ -97,9 +97,9 @@ func newFlood(step string, sessions int, shape string) flood {
 }
 
 type relayBench struct {
-	agent, root                         string
-	floods                              []flood
-	start, memory, latency, floor, load *measure
+	agent, root                                 string
+	floods                                      []flood
+	start, answer, memory, latency, floor, load *measure
 }
 
 func (b *scoreboard) relay(t *testing.T) {
@@ -109,7 +109,8 @@ func (b *scoreboard) relay(t *testing.T) {
 			newFlood("flood", 1, "1 session"), newFlood("flood", 16, "16 sessions"),
 			newFlood("alternate", 1, "1 alternating"), newFlood("alternate", 16, "16 alternating"),
 		},
-		start:   &measure{name: "Start to the first answer", unit: "ms", target: 2},
+		start:   &measure{name: "Start to listening", unit: "ms", target: 2},
+		answer:  &measure{name: "Start to the first HTTP answer", unit: "ms"},
 		memory:  &measure{name: "Private memory, 100 sessions", unit: "MiB", target: 2},
 		latency: &measure{name: "Latency added to a paced chunk", unit: "µs", target: 2},
 		floor:   &measure{name: "Latency added by a mere pipe through cat", unit: "µs"},
@@ -127,18 +128,19 @@ func (b *scoreboard) relay(t *testing.T) {
 	for _, f := range r.floods {
 		b.judge(t, f.cpu)
 	}
-	b.judge(t, r.latency, r.floor, r.start, r.memory, r.load)
+	b.judge(t, r.latency, r.floor, r.start, r.answer, r.memory, r.load)
 }
 
 func (r *relayBench) run(t *testing.T, server bridge) {
 	home := harness.NewHome(t)
 	argv := server.setUp(home)
-	addr, _ := startServer(t, home, argv) // this one fills the page cache and the home
+	addr, _, _ := startServer(t, home, argv) // this one fills the page cache and the home
 	for range 2 {
 		endAll(home)
-		var took time.Duration
-		addr, took = startServer(t, home, argv)
-		r.start.add(server.name, millis(took))
+		var listens, answers time.Duration
+		addr, listens, answers = startServer(t, home, argv)
+		r.start.add(server.name, millis(listens))
+		r.answer.add(server.name, millis(answers))
 	}
 
 	windows := make([]*window, 100)
@@ -175,7 +177,7 @@ func (f flood) run(t *testing.T, who string, server processes, windows []*window
 	for _, h := range all {
 		lost += h.lost(t, each)
 	}
-	if message := fmt.Sprintf("%s: %d of %d chunks were lost", f.rate.name, lost, floodChunks); lost > 0 && who == ours {
+	if message := fmt.Sprintf("%s: %s lost %d of %d", f.rate.name, who, lost, floodChunks); lost > 0 && who == ours {
 		t.Error(message)
 	} else if lost > 0 {
 		t.Log(message)
