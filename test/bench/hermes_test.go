@@ -46,7 +46,7 @@ func (b *scoreboard) hermes(t *testing.T) {
 	t.Run("hermes acp", func(t *testing.T) { h.windows(t, "hermes acp", harness.NewHome(t).UseHermes(h.model), stock, "acp") })
 	t.Run("hermes gateway", func(t *testing.T) {
 		home := harness.NewHome(t).UseHermes(h.model)
-		addr, _, _ := startServer(t, home, func(port string) []string {
+		addr, _ := startServer(t, home, func(port string) []string {
 			return []string{"env", "API_SERVER_KEY=" + gatewayKey, "API_SERVER_PORT=" + port, stock, "gateway", "run"}
 		})
 		h.complete(t, "hermes gateway", func(prefix string) string { return chat(t, "http://"+addr+"/v1", prefix) })

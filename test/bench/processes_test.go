@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -82,8 +81,8 @@ func endAll(home *harness.Home) {
 	}
 }
 
-// startServer runs a server on a free port, and times its first accepted connection and its first HTTP answer.
-func startServer(t *testing.T, home *harness.Home, argv func(port string) []string) (addr string, listens, answers time.Duration) {
+// startServer runs a server on a free port, and times its first accepted connection.
+func startServer(t *testing.T, home *harness.Home, argv func(port string) []string) (addr string, took time.Duration) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	harness.Check(t, err)
 	addr = free.Addr().String()
@@ -96,16 +95,21 @@ func startServer(t *testing.T, home *harness.Home, argv func(port string) []stri
 	began := time.Now()
 	harness.Check(t, cmd.Start())
 	go func() { _ = cmd.Wait() }() // the home ends it
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(_ context.Context, network, addr string) (net.Conn, error) {
-		conn, err := net.Dial(network, addr)
-		for ; err != nil && time.Since(began) < harness.Patience; conn, err = net.Dial(network, addr) {
-			_ = unix.Nanosleep(&unix.Timespec{Nsec: 250_000}, nil) // time.Sleep takes a millisecond at least
-		}
-		listens = time.Since(began)
-		return conn, err
-	}}}
-	res, err := client.Get("http://" + addr + "/health/live")
+	conn, err := net.Dial("tcp", addr)
+	for ; err != nil && time.Since(began) < harness.Patience; conn, err = net.Dial("tcp", addr) {
+		_ = unix.Nanosleep(&unix.Timespec{Nsec: 250_000}, nil) // time.Sleep takes a millisecond at least
+	}
+	took = time.Since(began)
+	harness.Check(t, err)
+	_ = conn.Close()
+	return addr, took
+}
+
+// firstAnswer times an HTTP request, whatever its status: a server may listen before it is ready.
+func firstAnswer(t *testing.T, addr string) time.Duration {
+	began := time.Now()
+	res, err := http.Get("http://" + addr + "/health/live")
 	harness.Check(t, err)
 	_ = res.Body.Close()
-	return addr, listens, time.Since(began)
+	return time.Since(began)
 }

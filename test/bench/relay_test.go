@@ -97,14 +97,14 @@ func newFlood(step string, sessions int, shape string) flood {
 }
 
 type relayBench struct {
-	agent, root                                 string
+	agent, bare, root                           string
 	floods                                      []flood
 	start, answer, memory, latency, floor, load *measure
 }
 
 func (b *scoreboard) relay(t *testing.T) {
 	r := relayBench{
-		agent: harness.Build(t, "./test/fakeagent"), root: harness.Workspace(t),
+		agent: harness.Build(t, "./test/fakeagent"), bare: harness.Build(t, "./test/barerelay"), root: harness.Workspace(t),
 		floods: []flood{
 			newFlood("flood", 1, "1 session"), newFlood("flood", 16, "16 sessions"),
 			newFlood("alternate", 1, "1 alternating"), newFlood("alternate", 16, "16 alternating"),
@@ -113,7 +113,7 @@ func (b *scoreboard) relay(t *testing.T) {
 		answer:  &measure{name: "Start to the first HTTP answer", unit: "ms"},
 		memory:  &measure{name: "Private memory, 100 sessions", unit: "MiB", target: 2},
 		latency: &measure{name: "Latency added to a paced chunk", unit: "µs", target: 2},
-		floor:   &measure{name: "Latency added by a mere pipe through cat", unit: "µs"},
+		floor:   &measure{name: "Latency added by only copying the bytes", unit: "µs"},
 		load:    &measure{name: "Loading 10,000 alternating updates", unit: "ms", target: 2},
 	}
 	r.load.add("hydra-acp (recorded)", hydraLoadMillis)
@@ -134,13 +134,14 @@ func (b *scoreboard) relay(t *testing.T) {
 func (r *relayBench) run(t *testing.T, server bridge) {
 	home := harness.NewHome(t)
 	argv := server.setUp(home)
-	addr, _, _ := startServer(t, home, argv) // this one fills the page cache and the home
+	addr, _ := startServer(t, home, argv) // this one fills the page cache and the home
+	firstAnswer(t, addr)
 	for range 2 {
 		endAll(home)
-		var listens, answers time.Duration
-		addr, listens, answers = startServer(t, home, argv)
-		r.start.add(server.name, millis(listens))
-		r.answer.add(server.name, millis(answers))
+		var took time.Duration
+		addr, took = startServer(t, home, argv)
+		r.answer.add(server.name, millis(took+firstAnswer(t, addr)))
+		r.start.add(server.name, millis(took))
 	}
 
 	windows := make([]*window, 100)
@@ -161,7 +162,8 @@ func (r *relayBench) run(t *testing.T, server bridge) {
 	r.latency.add(server.name, paced(windows[0])-direct)
 
 	if server.name == ours {
-		r.floor.add("cat", paced(launch(home, r.root, "sh", "-c", `"$0" | cat`, r.agent).open(r.root))-direct)
+		bare, _ := startServer(t, home, func(port string) []string { return []string{r.bare, port, r.agent} })
+		r.floor.add("barerelay", paced(dialTCP(t, bare).open(r.root))-direct)
 		r.replay(t, addr)
 	}
 }

@@ -112,14 +112,15 @@ func (w *window) hear(method string, params any, size int) (h heard) {
 	w.text, w.arrivals = make([]byte, 0, size), make([]int64, 0, size/chunkBytes)
 	w.mu.Unlock()
 	w.call(method, params)
-	for before := -1; ; time.Sleep(straggle) {
+	for grew := time.Now(); ; time.Sleep(time.Millisecond) {
 		w.mu.Lock()
-		h = heard{w.text, w.arrivals}
+		if len(w.text) > len(h.text) {
+			h, grew = heard{w.text, w.arrivals}, time.Now()
+		}
 		w.mu.Unlock()
-		if len(h.text) >= size || len(h.text) == before {
+		if len(h.text) >= size || time.Since(grew) > straggle {
 			return h
 		}
-		before = len(h.text)
 	}
 }
 
