@@ -26,7 +26,7 @@ import (
 // builtinName is the built-in agent's name where only a flag or a key describes it.
 const builtinName = "builtin"
 
-var errNoAgent = protocol.KindUnavailable.Errorf("no agent is set up: install Hermes (pip install 'hermes-agent[homeassistant]', then hermes setup), " +
+var errNoAgent = protocol.KindUnavailable.Errorf("no agent is set up: install Hermes (pip install hermes-agent==0.19.0, then hermes model), " +
 	"or set ANTHROPIC_API_KEY, OPENAI_API_KEY or DEEPSEEK_API_KEY, or add an agent to config.yaml; then restart the daemon")
 
 // roster is the daemon's agents. It is the only place that names back ends.
