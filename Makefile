@@ -20,8 +20,8 @@ run: build
 
 # The tests of the binary run apart from the rest, since some of them have deadlines.
 test: build test-tools
-	$(OFFLINE) go test $$(go list ./... | grep -v '^hermes-acpd/test$$')
-	$(OFFLINE) go test -timeout 15m -parallel 4 ./test
+	$(OFFLINE) go test -count 1 $$(go list ./... | grep -v '^hermes-acpd/test$$')
+	$(OFFLINE) go test -count 1 -timeout 15m -parallel 4 ./test
 	scripts/offline go test -race ./internal/rpc ./internal/journal ./internal/client ./transport/...
 
 test-tools: .cache/hermes/installed test/node/node_modules
@@ -33,7 +33,7 @@ test-tools: .cache/hermes/installed test/node/node_modules
 	scripts/fetch-model smollm2-360m
 
 lint: lint-editors .cache/golangci-lint/bin/golangci-lint .cache/hermes/installed test/node/node_modules
-	.cache/golangci-lint/bin/golangci-lint run --build-tags bench,deploy,editors,soak,vm
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.cache/lint .cache/golangci-lint/bin/golangci-lint run --build-tags bench,deploy,editors,soak,vm
 	$(PYTHON)/ruff check --no-cache .
 	$(PYTHON)/ruff format --no-cache --check agent scripts
 	$(PYTHON)/mypy --cache-dir .cache/mypy --config-file agent/hermes/mypy.ini agent/hermes/home/plugins/acpd agent/hermes/home/hooks/acpd
