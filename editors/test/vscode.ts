@@ -114,7 +114,7 @@ await serve({
   },
 
   async discard() {
-    await page().getByRole("button", { name: "Discard", exact: true }).click();
+    await page().getByRole("button", { name: "Discard Refactoring", exact: true }).click();
     await page().locator(".monaco-diff-editor").first().waitFor({ state: "hidden" });
   },
 

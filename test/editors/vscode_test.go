@@ -29,8 +29,8 @@ type vscode struct {
 
 const setting = "hermesAgentAcp."
 
+// These tests run one at a time, since code-server installs their extension into one shared folder.
 func newVSCode(t *testing.T, files ...string) *vscode {
-	t.Parallel()
 	model := script.Start(t)
 	model.On("Complete ", func(request script.Request) script.Reply {
 		if prompt := request.Prompt(); !strings.Contains(prompt, "func Empty") || strings.Contains(prompt, "== 0") {
@@ -115,7 +115,7 @@ func (v *vscode) refactors(t *testing.T) {
 	if strings.Contains(harness.Read(v.root, "cart.go"), "max(") {
 		t.Fatal("the file changed before the preview was confirmed")
 	}
-	v.do("click", "Apply")
+	v.do("click", "Apply Refactoring")
 	v.do("inEditor", "max(len(items)")
 }
 
